@@ -1,0 +1,80 @@
+// Command kbench decides whether untrusted code is correct and faster than a reference.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/kbench-dev/kbench/internal/daemon"
+	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/verifier"
+)
+
+// status is an exit status, returned as an error by a command that has said all it has to.
+type status int
+
+const (
+	statusUnmet  status = 1
+	statusUsage  status = 2
+	statusCannot status = 3
+)
+
+func (s status) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+func main() { os.Exit(exitStatus(dispatch(os.Args[1:]))) }
+
+// dispatch picks one of the binary's roles. All but the command line are started by kbench itself.
+func dispatch(args []string) error {
+	switch {
+	case daemon.IsShim(args):
+		daemon.RunShim()
+		return nil
+	case len(args) == 3 && args[0] == daemon.Command:
+		return daemon.Serve(daemon.Dirs{Run: args[1], Data: args[2]})
+	case len(args) == 4 && args[0] == sandbox.GuardCommand:
+		return sandbox.Guard(daemon.Dirs{Run: args[1], Data: args[2]}, args[3])
+	case len(args) == 2 && args[0] == verifier.Command:
+		return verifier.Serve(args[1])
+	}
+	ctx := cancelOnSignal()
+	err := execute(ctx, args)
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+// cancelOnSignal returns a context whose cause is the status to exit with. Further
+// signals are absorbed, so that an impatient Ctrl-C cannot cut the clean-up short.
+func cancelOnSignal() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed pipe becomes an ordinary write error
+	go func() { cancel(status(128 + (<-signals).(syscall.Signal))) }()
+	return ctx
+}
+
+func exitStatus(err error) int {
+	if code, ok := errors.AsType[status](err); ok || err == nil {
+		return int(code)
+	}
+	if errors.Is(err, errReaderGone) {
+		return 128 + int(syscall.SIGPIPE)
+	}
+	fmt.Fprintln(os.Stderr, "kbench: "+report.PlainLines(err.Error()))
+	if hint := fault.Hint(err); hint != "" {
+		fmt.Fprintln(os.Stderr, "  fix: "+report.Plain(hint))
+	}
+	if fault.IsUsage(err) {
+		return int(statusUsage)
+	}
+	return int(statusCannot)
+}

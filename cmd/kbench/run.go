@@ -1,0 +1,174 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/run"
+	"github.com/kbench-dev/kbench/internal/spec"
+	"github.com/kbench-dev/kbench/internal/store"
+	"github.com/kbench-dev/kbench/internal/verifier"
+)
+
+const pathsHelp = `A PATH is a source file, a directory that holds the spec's source file, a directory
+of those, or - to read paths from standard input as they come. With no PATH, the
+spec's candidates folder is used.`
+
+func needSpec(_ *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return errors.New("name a spec, such as kbench.yaml")
+	}
+	return nil
+}
+
+func addFormatFlag(cmd *cobra.Command, formats []string) {
+	cmd.Flags().String("format", "text", "standard output: "+strings.Join(formats, ", "))
+	choices(cmd, "format", formats...)
+}
+
+func newRun() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "run SPEC [PATH...]",
+		Short:   "Build, check and time candidates",
+		Long:    "Build, check and time candidates, and print a verdict for each.\n\n" + pathsHelp,
+		Example: "  sudo kbench run kbench.yaml\n  sudo kbench run kbench.yaml attempts/ --out results --format jsonl",
+		Args:    needSpec,
+		RunE:    withOptions(runBatch),
+	}
+	addBuildFlags(cmd)
+	addFormatFlag(cmd, report.Formats)
+	cmd.Flags().String("out", "", "store results.jsonl and run.json in `dir`")
+	cmd.Flags().Bool("resume", false, "skip the candidates that --out already has a keep or reject for")
+	cmd.Flags().String("require", "any", "what must be kept for status 0: any, all or nothing")
+	cmd.Flags().String("seed", "", "replay the inputs of a record's seed (64 `hex` digits)")
+	choices(cmd, "require", report.Requirements...)
+	return cmd
+}
+
+func runBatch(s settings, o run.Options, args []string) (err error) {
+	require, requireErr := s.oneOf("require", report.Requirements)
+	format, formatErr := s.oneOf("format", report.Formats)
+	seed, seedErr := parseSeed(s.GetString("seed"))
+	if err := cmp.Or(requireErr, formatErr, seedErr); err != nil {
+		return err
+	}
+	out := s.GetString("out")
+	if s.GetBool("resume") && out == "" {
+		return fault.Usage("add --out with the folder of the run to finish", "--resume needs --out")
+	}
+	evalSpec, err := spec.Load(args[0])
+	if err != nil {
+		return err
+	}
+	batch, err := run.FindBatch(evalSpec, args[1:], os.Stdin, o.Progress)
+	if err != nil {
+		return err
+	}
+	if batch.Seed = seed; out != "" {
+		if batch.Store, err = store.Open(out, s.GetBool("resume")); err != nil {
+			return err
+		}
+		defer func() { err = cmp.Or(batch.Store.Close(), err) }()
+	}
+	writer := report.NewWriter(format, stdout{}, report.Style{Color: useColor(), Names: batch.Names})
+	var tally report.Tally
+	err = run.Evaluate(s.cmd.Context(), evalSpec, o, batch, func(r report.Record) error {
+		tally.Count(r.Verdict)
+		return o.Progress.Aside(func() error { return writer.Add(r) })
+	})
+	if err == nil || tally.Total() > 0 {
+		err = cmp.Or(err, writer.Close()) // even an interrupted run leaves a whole document
+	}
+	return cmp.Or(err, conclude(tally, require))
+}
+
+func parseSeed(text string) (*verifier.Seed, error) {
+	if text == "" {
+		return nil, nil
+	}
+	seed, err := verifier.ParseSeed(text)
+	if err != nil {
+		return nil, fault.Usage("copy the seed field of a record", "--seed %w", err)
+	}
+	return &seed, nil
+}
+
+func conclude(tally report.Tally, require string) error {
+	switch met, decided := tally.Meets(require); {
+	case tally.Total() == 0:
+		return fault.Usage("write one path per line", "no candidates came on standard input")
+	case !decided:
+		return statusCannot
+	case !met:
+		return statusUnmet
+	}
+	return nil
+}
+
+func newBuild() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "build SPEC [PATH...]",
+		Short: "Compile candidates into the cache, and run nothing",
+		Long:  "Compile the reference and the candidates into the cache. The status is 1 if a\ncandidate does not compile.\n\n" + pathsHelp,
+		Args:  needSpec,
+		RunE: withOptions(func(s settings, o run.Options, args []string) error {
+			format, err := s.oneOf("format", report.PlainFormats)
+			if err != nil {
+				return err
+			}
+			evalSpec, err := spec.Load(args[0])
+			if err != nil {
+				return err
+			}
+			batch, err := run.FindBatch(evalSpec, args[1:], os.Stdin, o.Progress)
+			if err != nil {
+				return err
+			}
+			writer := report.NewBuildWriter(format, stdout{})
+			var tally report.Tally
+			err = run.Build(s.cmd.Context(), evalSpec, o, batch, func(r report.Record) error {
+				tally.Count(cmp.Or(r.Verdict, report.Keep))
+				return o.Progress.Aside(func() error { return writer.Add(r) })
+			})
+			if tally.Total() > 0 {
+				err = cmp.Or(err, writer.Close())
+			}
+			return cmp.Or(err, conclude(tally, "all"))
+		}),
+	}
+	addBuildFlags(cmd)
+	addFormatFlag(cmd, report.PlainFormats)
+	return cmd
+}
+
+func newCheck() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check SPEC",
+		Short: "Validate a spec, test its reference, and time it against itself",
+		Args:  cobra.MatchAll(needSpec, cobra.ExactArgs(1)),
+		RunE: withOptions(func(s settings, o run.Options, args []string) error {
+			format, err := s.oneOf("format", report.PlainFormats)
+			if err != nil {
+				return err
+			}
+			evalSpec, err := spec.Load(args[0])
+			if err != nil {
+				return err
+			}
+			record, err := run.Check(s.cmd.Context(), evalSpec, o)
+			if err != nil {
+				return err
+			}
+			return report.WriteCheck(format, stdout{}, record)
+		}),
+	}
+	addBuildFlags(cmd)
+	addFormatFlag(cmd, report.PlainFormats)
+	return cmd
+}

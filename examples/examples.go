@@ -1,0 +1,67 @@
+// Package examples embeds the example specs that `kbench init` writes out.
+package examples
+
+import (
+	"embed"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/files"
+	"github.com/kbench-dev/kbench/internal/owner"
+)
+
+//go:embed softmax matmul reduction
+var all embed.FS
+
+// Names lists the examples.
+func Names() []string {
+	entries, _ := all.ReadDir(".") // embedded
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names
+}
+
+// Read returns the files of one example.
+func Read(name string) (files.Set, error) {
+	if !slices.Contains(Names(), name) {
+		return nil, fault.Usage("use one of "+strings.Join(Names(), ", "), "no example is called %q", name)
+	}
+	set := files.Set{}
+	return set, fs.WalkDir(all, name, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := all.ReadFile(path)
+		set[strings.TrimPrefix(path, name+"/")] = files.File{Data: data}
+		return err
+	})
+}
+
+// Write copies an example into dir. If any of its files is there already, it writes none.
+func Write(name, dir string) error {
+	set, err := Read(name)
+	if err != nil {
+		return err
+	}
+	for _, file := range set.Names() {
+		if _, err := os.Lstat(filepath.Join(dir, file)); err == nil {
+			return fault.Usage("name another directory", "%q already exists", filepath.Join(dir, file))
+		}
+	}
+	for _, file := range set.Names() {
+		path := filepath.Join(dir, file)
+		if err = owner.MkdirAll(filepath.Dir(path)); err == nil {
+			err = owner.WriteFile(path, set[file].Data)
+		}
+		if err != nil {
+			return fault.Usage("name a directory that you can write to", "%w", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package arena
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// File is an arena's file, as the host holds it.
+type File struct {
+	*os.File
+	watch int
+}
+
+// Create makes an arena of size bytes, none of them allocated yet. Any user may
+// write to it, so its directory must be private. Only root owns it.
+func Create(path string, size int) (*File, error) {
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	a := &File{f, -1}
+	if err = errors.Join(f.Truncate(int64(size)), f.Chmod(0o666)); err == nil {
+		a.watch, err = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	}
+	if err == nil {
+		_, err = unix.InotifyAddWatch(a.watch, path, unix.IN_MODIFY|unix.IN_ATTRIB)
+	}
+	if err != nil {
+		a.Remove()
+		return nil, fmt.Errorf("create an arena: %w", err)
+	}
+	return a, nil
+}
+
+// Disturbed reports whether the file was ever changed other than through a mapping:
+// resized, written, hole-punched or given attributes. Those could crash the verifier,
+// win the worker better pages, or carry a message to the next candidate.
+func (a *File) Disturbed() bool {
+	ready, err := unix.Poll([]unix.PollFd{{Fd: int32(a.watch), Events: unix.POLLIN}}, 0)
+	if errors.Is(err, unix.EINTR) {
+		return a.Disturbed()
+	}
+	return ready > 0
+}
+
+// Remove closes and deletes the file.
+func (a *File) Remove() {
+	_ = unix.Close(a.watch)
+	_ = a.Close()
+	_ = os.Remove(a.Name())
+}

@@ -1,0 +1,92 @@
+package candidate
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/kbench-dev/kbench/internal/files"
+)
+
+// Limits on one candidate.
+const (
+	MaxBytes = 16 << 20
+	MaxFiles = 1024
+)
+
+const byteOrderMark = "\uFEFF"
+
+// Source is a candidate as it will be built.
+type Source struct {
+	Path     string
+	Files    files.Set // holds Layout.Source, whatever a single file was called
+	Main     string    // the path of that file on the host
+	SHA256   string    // of the file as it was on disk, or of a directory's files
+	Warnings []string
+}
+
+// Read loads the candidate at path. An error is the candidate's fault. SHA256 is
+// set whenever the files could be read.
+func (l Layout) Read(path string) (Source, error) {
+	reader := &files.Reader{MaxBytes: MaxBytes, MaxEntries: MaxFiles, Skip: skipInside}
+	s := Source{Path: path, Main: path}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		s.Main = filepath.Join(path, l.Source)
+		if !l.holdsSource(path) {
+			return s, fmt.Errorf("the directory has no %s", l.Source)
+		}
+		if s.Files, err = reader.Tree(path); err != nil {
+			return s, err
+		}
+		s.SHA256 = s.Files.Hash()
+	} else {
+		file, err := reader.File(path)
+		if err != nil {
+			return s, err
+		}
+		sum := sha256.Sum256(file.Data)
+		s.Files, s.SHA256 = files.Set{l.Source: {Data: file.Data}}, hex.EncodeToString(sum[:])
+	}
+	main, ok := s.Files[l.Source]
+	if !ok {
+		return s, fmt.Errorf("%s is not a regular file", l.Source)
+	}
+	text, unwrapped, err := l.clean(main.Data)
+	if unwrapped {
+		s.Warnings = append(s.Warnings, "the code was taken from a Markdown fence, and the prose around it was ignored")
+	}
+	s.Files[l.Source] = files.File{Data: text, Executable: main.Executable}
+	return s, err
+}
+
+func skipInside(name string, _ bool) bool {
+	base := path.Base(name)
+	return strings.HasPrefix(base, ".") || base == "__pycache__"
+}
+
+// clean turns a file as it arrives into plain text. It keeps line numbers.
+func (l Layout) clean(data []byte) (text []byte, unwrapped bool, err error) {
+	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
+		if data, err = unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(data); err != nil {
+			return nil, false, fmt.Errorf("the file is broken UTF-16: %w", err)
+		}
+	}
+	data = bytes.TrimPrefix(data, []byte(byteOrderMark))
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	if bytes.IndexByte(bytes.TrimRight(data, "\x00"), 0) >= 0 {
+		return nil, false, errors.New("the file is binary, not source text")
+	}
+	if text, unwrapped, err = unfence(data, l.Extensions); err == nil && len(bytes.Trim(text, " \t\n\x00")) == 0 {
+		err = errors.New("the file holds no code")
+	}
+	return text, unwrapped, err
+}

@@ -1,0 +1,194 @@
+// Package image provides the root file systems of tasks: the host view that
+// builds and workers use, and the verifier's image.
+package image
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+
+	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/files"
+	"github.com/kbench-dev/kbench/internal/sandbox"
+)
+
+// systemPaths is all that a task sees of the host, apart from toolchains.
+var systemPaths = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc/alternatives", "/etc/ld.so.cache"}
+
+var systemBins = []string{"/usr/local/bin", "/usr/bin", "/bin"}
+
+type bind struct{ source, target string }
+
+// Host is an empty root with the host's compilers and libraries mounted read-only.
+type Host struct {
+	session    *sandbox.Session
+	dir, empty string
+	binds      []bind
+	toolchains []string
+}
+
+// NewHost assembles the view. It lasts as long as the session.
+func NewHost(session *sandbox.Session, toolchains []string) (*Host, error) {
+	dir, err := session.NewDir(files.Set{"empty": {}})
+	if err != nil {
+		return nil, err
+	}
+	h := &Host{session: session, dir: filepath.Join(dir, "root"), empty: filepath.Join(dir, "empty")}
+	if err := files.Mkdir(filepath.Join(h.dir, "etc"), 0); err != nil {
+		return nil, err
+	}
+	for _, path := range systemPaths {
+		source, err := filepath.EvalSymlinks(path)
+		switch {
+		case err != nil: // this host has none
+		case source != path && within(source, "/usr"):
+			err = os.Symlink(source, filepath.Join(h.dir, path))
+		default:
+			err = h.share(source, path)
+		}
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return nil, err
+		}
+	}
+	for _, path := range toolchains {
+		if err := h.addToolchain(path); err != nil {
+			return nil, err
+		}
+	}
+	return h, nil
+}
+
+// CheckToolchain refuses a folder that tasks cannot, or must not, be given.
+func CheckToolchain(path string) error {
+	info, err := os.Stat(path)
+	if err != nil || !info.IsDir() {
+		return fault.Usage("name a folder that has bin/ in it", "the toolchain %q is not a directory", path)
+	}
+	source := resolve(path)
+	if slices.Contains([]string{"/", "/tmp", "/etc", "/run", "/var", sandbox.WorkDir, sandbox.OutDir}, source) ||
+		slices.ContainsFunc([]string{"/proc", "/sys", "/kbench"}, func(dir string) bool { return within(source, dir) }) || source == "/dev" {
+		return fault.Usage("name the folder of one installation", "%q cannot be a toolchain: it would replace or expose part of the system", path)
+	}
+	if info.Mode()&0o005 != 0o005 {
+		return fault.Usage("run `chmod -R o+rX` on it", "tasks run as their own users, which cannot read the toolchain %q", path)
+	}
+	return nil
+}
+
+func (h *Host) addToolchain(path string) error {
+	target, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	h.toolchains = append(h.toolchains, target)
+	// Its programs may know it by either name.
+	source := resolve(target)
+	if err := h.share(source, source); err != nil || h.sees(target) {
+		return err
+	}
+	return h.share(source, target)
+}
+
+// share adds source, and each mount under it as a read-only mount of its own.
+func (h *Host) share(source, target string) error {
+	if h.sees(target) {
+		return nil
+	}
+	h.binds = append(h.binds, bind{source, target})
+	nested, err := mountinfo.GetMounts(mountinfo.PrefixFilter(source))
+	for _, m := range nested {
+		if m.Mountpoint != source {
+			h.binds = append(h.binds, bind{m.Mountpoint, target + strings.TrimPrefix(m.Mountpoint, source)})
+		}
+	}
+	return err
+}
+
+func (h *Host) sees(path string) bool {
+	return slices.ContainsFunc(h.binds, func(b bind) bool { return within(path, b.target) })
+}
+
+// Path returns the directories on a task's PATH.
+func (h *Host) Path() []string {
+	var dirs []string
+	for _, toolchain := range h.toolchains {
+		dirs = append(dirs, filepath.Join(toolchain, "bin"))
+	}
+	return append(dirs, systemBins...)
+}
+
+// Root returns the view with each of the private paths masked, wherever it would show.
+func (h *Host) Root(private []string) (sandbox.Root, error) {
+	root := sandbox.Root{Dir: h.dir, Env: []string{"PATH=" + strings.Join(h.Path(), ":"), "LANG=C.UTF-8"}}
+	for _, b := range h.binds {
+		root.Mounts = append(root.Mounts, sandbox.ReadOnly(b.source, b.target))
+	}
+	for _, mask := range h.masks(private) {
+		cover := h.empty
+		if info, err := os.Stat(mask.source); err != nil {
+			continue
+		} else if info.IsDir() {
+			if cover, err = h.session.NewDir(nil); err != nil {
+				return root, err
+			}
+			// A toolchain may live inside the spec's folder.
+			for _, toolchain := range h.toolchains {
+				if !within(toolchain, mask.target) {
+					continue
+				}
+				if err := files.Mkdir(cover+strings.TrimPrefix(toolchain, mask.target), 0); err != nil {
+					return root, err
+				}
+				root.Mounts = append(root.Mounts, sandbox.ReadOnly(resolve(toolchain), toolchain))
+			}
+		}
+		root.Mounts = append(root.Mounts, sandbox.ReadOnly(cover, mask.target))
+	}
+	return root, nil
+}
+
+// masks returns where the private paths appear in the view, outermost only. A
+// folder that the compilers live in is not masked; the private files in it are.
+func (h *Host) masks(private []string) []bind {
+	var masks []bind
+	for _, path := range private {
+		source := resolve(path)
+		needed := slices.ContainsFunc(slices.Concat(h.Path(), []string{"/usr/lib", "/usr/include"}),
+			func(dir string) bool { return dir == source || filepath.Dir(resolve(dir)) == source })
+		for _, b := range h.binds {
+			if !needed && within(source, b.source) {
+				masks = append(masks, bind{source, b.target + strings.TrimPrefix(source, b.source)})
+			}
+		}
+	}
+	slices.SortFunc(masks, func(a, b bind) int { return len(a.target) - len(b.target) })
+	var outermost []bind
+	for _, mask := range masks {
+		covered := slices.ContainsFunc(outermost, func(outer bind) bool {
+			return within(mask.target, outer.target) && !slices.ContainsFunc(h.toolchains, func(toolchain string) bool {
+				return within(toolchain, outer.target) && within(mask.target, toolchain)
+			})
+		})
+		if !covered {
+			outermost = append(outermost, mask)
+		}
+	}
+	return outermost
+}
+
+// resolve returns the absolute path with no links in it, as far as it exists.
+func resolve(path string) string {
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		return real
+	}
+	return path
+}
+
+func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }

@@ -1,0 +1,93 @@
+package language
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kbench-dev/kbench/internal/candidate"
+	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/files"
+	"github.com/kbench-dev/kbench/internal/spec"
+)
+
+// Bounds on the headers that one spec includes. They admit CUTLASS, Eigen or Boost.
+const (
+	maxHeaderBytes = 512 << 20
+	maxHeaders     = 1 << 16
+)
+
+// Headers of C++ libraries often have no extension.
+var headerExtensions = []string{".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".tpp", ".def", ""}
+
+// readHeaders copies only headers, so that `include: [.]` gives away no source.
+func readHeaders(dir string, deep bool, private []string) (files.Set, error) {
+	dir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return nil, err
+	}
+	var hidden []os.FileInfo
+	for _, path := range private {
+		if info, err := os.Stat(path); err == nil {
+			hidden = append(hidden, info)
+		}
+	}
+	reader := files.Reader{MaxBytes: maxHeaderBytes, MaxEntries: maxHeaders, Skip: func(name string, isDir bool) bool {
+		info, err := os.Lstat(filepath.Join(dir, name))
+		switch {
+		case err != nil, strings.HasPrefix(path.Base(name), "."),
+			slices.ContainsFunc(hidden, func(h os.FileInfo) bool { return os.SameFile(h, info) }):
+			return true
+		case isDir:
+			return !deep
+		case path.Ext(name) == "":
+			return !info.Mode().IsRegular() || !deep || info.Mode()&0o111 != 0
+		}
+		return !info.Mode().IsRegular() || !slices.Contains(headerExtensions, path.Ext(name))
+	}}
+	return reader.Tree(dir)
+}
+
+func readIncludes(paths, private []string) (files.Set, error) {
+	support := files.Set{}
+	for i, include := range paths {
+		headers := files.Set{}
+		info, err := os.Stat(include)
+		if err == nil && info.IsDir() {
+			headers, err = readHeaders(include, true, private)
+		} else if real, linkErr := filepath.EvalSymlinks(include); linkErr == nil {
+			headers[filepath.Base(include)], err = (&files.Reader{MaxBytes: maxHeaderBytes}).File(real)
+		}
+		if err != nil {
+			return nil, fault.Usage("name a folder that holds just the headers", "build.include %q: %w", include, err)
+		}
+		for name, file := range headers {
+			support[fmt.Sprintf("include%d/%s", i, name)] = file
+		}
+	}
+	return support, nil
+}
+
+// ReadReference reads the reference as a candidate is read, except that it may be
+// a link, and that a single file brings the headers beside it.
+func ReadReference(s *spec.Spec) (candidate.Source, error) {
+	var source candidate.Source
+	real, err := filepath.EvalSymlinks(s.Reference)
+	if err == nil {
+		source, err = Layout(s).Read(real)
+	}
+	if err == nil && source.Main == real {
+		var headers files.Set
+		if headers, err = readHeaders(filepath.Dir(real), false, nil); err == nil {
+			headers[s.Source] = source.Files[s.Source]
+			source.Files, source.Main = headers, s.Reference
+		}
+	}
+	if err != nil {
+		return source, fault.Usage("point `reference` at working source code", "%s: cannot use the reference %q: %w", s.Path, s.Reference, err)
+	}
+	return source, nil
+}

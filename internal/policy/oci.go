@@ -1,0 +1,137 @@
+package policy
+
+import (
+	"context"
+	"slices"
+
+	"github.com/containerd/containerd/v2/contrib/seccomp"
+	"github.com/containerd/containerd/v2/core/containers"
+	"github.com/containerd/containerd/v2/pkg/oci"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/kbench-dev/kbench/internal/cgroup"
+)
+
+// Role is what a task is for.
+type Role string
+
+// The roles.
+const (
+	Build     Role = "build"
+	Candidate Role = "candidate"
+	Reference Role = "reference"
+	Verifier  Role = "verifier"
+)
+
+// UID returns the role's user and group, from a range that systemd and Debian leave unused.
+func (r Role) UID() int {
+	return 60801 + slices.Index([]Role{Build, Candidate, Reference, Verifier}, r)
+}
+
+// gVisor's kernel and file server live in the task's cgroup, so they get room on top of its limits.
+const (
+	runscMemory = 96 << 20
+	runscPids   = 64
+)
+
+// Enforced returns the memory and process limits to set on the cgroup.
+func (l Limits) Enforced(runtime string) (memory, pids int64) {
+	if runtime == Runsc {
+		return int64(l.Memory) + runscMemory, int64(l.Pids) + runscPids
+	}
+	// runc's own threads count until it hands over to the task.
+	return int64(l.Memory), int64(max(l.Pids, 8))
+}
+
+// Options returns the isolation of a task, to apply to containerd's default spec.
+func Options(role Role, runtime string, limits Limits, cpus []int) []oci.SpecOpts {
+	return []oci.SpecOpts{
+		unprivileged(role),
+		oci.WithRootFSReadonly(),
+		oci.WithHostname("kbench"),
+		oci.WithLinuxNamespace(specs.LinuxNamespace{Type: specs.CgroupNamespace}),
+		oci.WithoutMounts("/run", "/dev/shm", "/dev/mqueue"), // each would be writable, outside the workspace
+		edit(maskProc),
+		resources(runtime, limits, cpus),
+		edit(filterSyscalls), // last, as the default profile depends on the capabilities
+	}
+}
+
+func edit(change func(*specs.Spec)) oci.SpecOpts {
+	return func(_ context.Context, _ oci.Client, _ *containers.Container, s *specs.Spec) error {
+		change(s)
+		return nil
+	}
+}
+
+func unprivileged(role Role) oci.SpecOpts {
+	return edit(func(s *specs.Spec) {
+		s.Process.User = specs.User{UID: uint32(role.UID()), GID: uint32(role.UID()), Umask: new(uint32(0o022))}
+		s.Process.Capabilities = &specs.LinuxCapabilities{}
+		s.Process.NoNewPrivileges = true
+		s.Process.Rlimits = []specs.POSIXRlimit{
+			{Type: "RLIMIT_NOFILE", Soft: 4096, Hard: 4096},
+			// Unlike 0, a limit of 1 also keeps cores from a crash handler on the host.
+			{Type: "RLIMIT_CORE", Soft: 1, Hard: 1},
+			// A real-time thread could starve the kernel's own work on its CPU.
+			{Type: "RLIMIT_RTPRIO"},
+		}
+		// Without a hard limit to raise, leave the host's as it is.
+		var core unix.Rlimit
+		if unix.Getrlimit(unix.RLIMIT_CORE, &core) == nil && core.Max == 0 {
+			s.Process.Rlimits[1] = specs.POSIXRlimit{Type: "RLIMIT_CORE"}
+		}
+	})
+}
+
+func maskProc(s *specs.Spec) {
+	s.Linux.MaskedPaths = append(s.Linux.MaskedPaths, "/proc/cmdline", "/proc/interrupts", "/proc/kallsyms", "/proc/locks")
+}
+
+func resources(runtime string, limits Limits, cpus []int) oci.SpecOpts {
+	memory, pids := limits.Enforced(runtime)
+	return edit(func(s *specs.Spec) {
+		r := s.Linux.Resources
+		r.CPU = &specs.LinuxCPU{Cpus: cgroup.FormatCPUs(cpus)}
+		r.Pids = &specs.LinuxPids{Limit: &pids}
+		r.Memory = &specs.LinuxMemory{Limit: &memory, Swap: &memory}
+		if !cgroup.CanLimitSwap() {
+			r.Memory = &specs.LinuxMemory{Limit: &memory, Swappiness: new(uint64(0))}
+		}
+	})
+}
+
+// offTheClock lists calls that leave the kernel working after their caller is
+// frozen: asynchronous I/O, timers that would interrupt the reference, and
+// write-back. io_uring and userfaultfd are absent from the default profile.
+var offTheClock = []string{
+	"io_setup", "io_submit", "io_cancel", "io_destroy", "io_getevents", "io_pgetevents", "io_pgetevents_time64",
+	"timer_create", "timerfd_create", "sync", "syncfs", "readahead", "vmsplice",
+}
+
+// needless lists calls that no compiler or kernel under test has a use for.
+var needless = []string{"ptrace", "process_vm_readv", "process_vm_writev", "modify_ldt", "socketcall", "fanotify_mark", "name_to_handle_at"}
+
+func filterSyscalls(s *specs.Spec) {
+	profile := seccomp.DefaultProfile(s)
+	profile.Architectures = nil // the native one only
+	var rules []specs.LinuxSyscall
+	for _, rule := range profile.Syscalls {
+		rule.Names = slices.DeleteFunc(slices.Clone(rule.Names), func(name string) bool {
+			return name == "socket" || slices.Contains(offTheClock, name) || slices.Contains(needless, name)
+		})
+		if len(rule.Names) > 0 {
+			rules = append(rules, rule)
+		}
+	}
+	// These families stay inside the network namespace. AF_VSOCK, for one, does not.
+	for _, family := range []uint64{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK} {
+		rules = append(rules, specs.LinuxSyscall{
+			Names: []string{"socket"}, Action: specs.ActAllow,
+			Args: []specs.LinuxSeccompArg{{Index: 0, Value: family, Op: specs.OpEqualTo}},
+		})
+	}
+	profile.Syscalls = rules
+	s.Linux.Seccomp = profile
+}

@@ -1,0 +1,151 @@
+// Package report defines the record of one candidate, and renders records for
+// people and programs. It treats every string in a record as hostile.
+package report
+
+import (
+	"encoding/json"
+	"slices"
+)
+
+// Schema is the version of the record's format. Fields and reasons may be added within it.
+const Schema = 1
+
+// Verdict is keep, reject or error.
+type Verdict string
+
+// The verdicts. There will be no others.
+const (
+	Keep   Verdict = "keep"
+	Reject Verdict = "reject"
+	Error  Verdict = "error"
+)
+
+// Reason says why, in a word that scripts can rely on.
+type Reason string
+
+// The reasons.
+const (
+	Faster  Reason = "faster"
+	Correct Reason = "correct"
+
+	NotFaster     Reason = "not_faster"
+	Inconclusive  Reason = "inconclusive"
+	BadSource     Reason = "bad_source"
+	BuildFailed   Reason = "build_failed"
+	WrongOutput   Reason = "wrong_output"
+	Crashed       Reason = "crashed"
+	Timeout       Reason = "timeout"
+	OutOfMemory   Reason = "out_of_memory"
+	LimitExceeded Reason = "limit_exceeded"
+	Tampered      Reason = "tampered"
+
+	SandboxFailed   Reason = "sandbox_failed"
+	GPUFailed       Reason = "gpu_failed"
+	ReferenceFailed Reason = "reference_failed"
+	VerifierFailed  Reason = "verifier_failed"
+	Disturbed       Reason = "disturbed"
+	SpecRefused     Reason = "spec_refused"
+)
+
+// Verdict returns the verdict that r belongs to.
+func (r Reason) Verdict() Verdict {
+	switch {
+	case r == Faster || r == Correct:
+		return Keep
+	case slices.Contains([]Reason{NotFaster, Inconclusive, BadSource, BuildFailed, WrongOutput, Crashed, Timeout,
+		OutOfMemory, LimitExceeded, Tampered}, r):
+		return Reject
+	}
+	return Error
+}
+
+// Record is the result for one candidate. What was not measured is null.
+type Record struct {
+	Schema       int     `json:"schema"`
+	Spec         string  `json:"spec"`
+	SpecSHA256   string  `json:"spec_sha256"`
+	Candidate    string  `json:"candidate"`
+	SourceSHA256 *string `json:"source_sha256"`
+	Seed         *string `json:"seed"`
+	Verdict      Verdict `json:"verdict"`
+	Reason       Reason  `json:"reason"`
+	Message      string  `json:"message"`
+	Compiled     *bool   `json:"compiled"`
+	Correct      *bool   `json:"correct"`
+	Estimate
+	MinSpeedup      float64  `json:"min_speedup"`
+	Timing          string   `json:"timing"`
+	Runtime         string   `json:"runtime"`
+	GPU             *GPU     `json:"gpu"`
+	Warnings        []string `json:"warnings"`
+	Failure         *Failure `json:"failure"`
+	Cases           []Case   `json:"cases"`
+	Cached          bool     `json:"cached"`
+	Stages          Stages   `json:"stage_ns"`
+	PeakMemoryBytes *int64   `json:"peak_memory_bytes"`
+}
+
+// GPU is the device on which a candidate ran.
+type GPU struct{}
+
+// Conclude sets the verdict.
+func (r *Record) Conclude(reason Reason, message string) {
+	r.Verdict, r.Reason, r.Message = reason.Verdict(), reason, message
+}
+
+// Estimate is a speedup with its interval.
+type Estimate struct {
+	Speedup *float64 `json:"speedup"`
+	Low     *float64 `json:"speedup_low"`
+	High    *float64 `json:"speedup_high"`
+}
+
+// Stages is the wall time of each stage, in nanoseconds.
+type Stages struct {
+	Build    *int64 `json:"build"`
+	Wait     *int64 `json:"wait"`
+	Evaluate *int64 `json:"evaluate"`
+}
+
+// Failure is what an agent needs to fix its code.
+type Failure struct {
+	Stage string  `json:"stage"`
+	Case  *string `json:"case"`
+	Log   *string `json:"log"`
+	Arg   *string `json:"arg"`
+	Index *int    `json:"index"` // into the flattened array
+	Got   *string `json:"got"`
+	Want  *string `json:"want"`
+	Limit *string `json:"limit"` // the spec's key that raises it
+}
+
+// The stages that a Failure can name.
+const (
+	StageSource = "source"
+	StageBuild  = "build"
+	StageStart  = "start" // before any code under test is loaded
+	StageLoad   = "load"
+	StageCheck  = "check" // edge cases, and the test of the spec
+	StageWarmUp = "warmup"
+	StageTiming = "timing"
+)
+
+// Case is the timing of one case. Times are per call.
+type Case struct {
+	Name        string                 `json:"name"`
+	Vars        map[string]json.Number `json:"vars"`
+	ReferenceNs float64                `json:"reference_ns"`
+	CandidateNs float64                `json:"candidate_ns"`
+	Estimate
+	ReferenceCalls int      `json:"reference_calls"` // in each window
+	CandidateCalls int      `json:"candidate_calls"`
+	CheckedCalls   int      `json:"checked_calls"` // of all the candidate's timed calls
+	OverheadNs     int64    `json:"overhead_ns"`   // an empty window
+	Samples        []Sample `json:"samples"`
+}
+
+// Sample is one round of one case.
+type Sample struct {
+	ReferenceNs float64 `json:"reference_ns"`
+	CandidateNs float64 `json:"candidate_ns"`
+}

@@ -1,0 +1,130 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/kbench-dev/kbench/internal/cache"
+	"github.com/kbench-dev/kbench/internal/candidate"
+	"github.com/kbench-dev/kbench/internal/files"
+	"github.com/kbench-dev/kbench/internal/language"
+	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/verifier"
+)
+
+// Bounds on what a build may leave.
+const (
+	maxArtifactBytes = 256 << 20
+	maxArtifactFiles = 4096
+)
+
+// built is the result of one build.
+type built struct {
+	artifact files.Set
+	cached   bool
+	took     time.Duration // not counting any wait for CPUs
+	setback  *setback
+}
+
+// build compiles source in a task, or finds the result in the cache.
+func (e *engine) build(ctx context.Context, side verifier.Side, source candidate.Source) (b built) {
+	limits := e.policy.Limits.Build
+	if side == verifier.Reference {
+		limits = limits.AtLeast(e.base.Build) // a spec lowers them for its candidates' sake
+	}
+	recipe := e.builders[side].Recipe(source.Files)
+	// The limits are in the key so that a verdict never depends on what is cached.
+	key := cache.Key(source.Files.Hash(), recipe.Args, recipe.Env, e.builders[side].Headers(), recipe.Machine,
+		e.toolchain, e.spec.Env, fmt.Sprint(limits))
+	start := time.Now()
+	if b.artifact, b.cached = e.cache.Get(key); b.cached {
+		b.took = time.Since(start)
+		return b
+	}
+	b.setback = e.retry(ctx, "the build of "+source.Main, func() *setback {
+		cpus, held, err := e.share(ctx, limits.CPUs, "building for "+e.spec.Name)
+		if err != nil {
+			return hostSetback(report.StageBuild, err)
+		}
+		defer held.Release()
+		start = time.Now()
+		b.artifact, b.setback = e.compile(ctx, source, recipe, limits, cpus)
+		b.took = time.Since(start)
+		return b.setback
+	})
+	if b.setback != nil {
+		b.setback.failure.Stage = report.StageBuild
+	} else if err := e.cache.Put(key, b.artifact); err != nil {
+		e.cacheFailed.Do(func() { e.Progress.Note("warning: builds are not being cached: %v", err) })
+	}
+	return b
+}
+
+func (e *engine) compile(ctx context.Context, source candidate.Source, recipe language.Recipe, limits policy.Limits, cpus []int) (files.Set, *setback) {
+	workspace, err := e.session.NewWorkspace(policy.Build, limits.Disk)
+	if err != nil {
+		return nil, hostSetback(report.StageBuild, err)
+	}
+	defer workspace.Close()
+	if err := source.Files.Write(workspace.Path(sandbox.WorkDir), policy.Build.UID()); errors.Is(err, syscall.ENOSPC) {
+		return nil, exceeded(sandbox.LimitDisk, "build", limits)
+	} else if err != nil {
+		return nil, hostSetback(report.StageBuild, err)
+	}
+	outcome, err := e.runBuild(ctx, source, recipe, limits, cpus, workspace)
+	if err != nil {
+		return nil, hostSetback(report.StageBuild, err)
+	}
+	log := language.Relabel(e.spec, outcome.Log, source.Main)
+	if outcome.Exceeded != "" {
+		s := exceeded(outcome.Exceeded, "build", limits)
+		s.message = "build: " + s.message
+		return nil, s.withLog(log)
+	}
+	failed := func(message string) (files.Set, *setback) {
+		return nil, (&setback{reason: report.BuildFailed, message: report.Clip(message, 500)}).withLog(log)
+	}
+	if outcome.Status != 0 {
+		return failed(cmp.Or(language.Diagnose(e.spec, log), "the build "+describeExit(outcome.Status)))
+	}
+	reader := files.Reader{MaxBytes: maxArtifactBytes, MaxEntries: maxArtifactFiles}
+	artifact, err := reader.Tree(workspace.Path(sandbox.OutDir))
+	if err != nil {
+		return failed("the build's output cannot be used: " + err.Error())
+	}
+	if _, ok := artifact[language.Library]; !ok {
+		return failed("the build wrote no shared library to $KBENCH_OUTPUT")
+	}
+	return artifact, nil
+}
+
+func (e *engine) runBuild(ctx context.Context, source candidate.Source, recipe language.Recipe, limits policy.Limits,
+	cpus []int, workspace *sandbox.Workspace,
+) (sandbox.Outcome, error) {
+	task, err := e.task(policy.Build, limits, cpus, surroundings(source)...)
+	if err != nil {
+		return sandbox.Outcome{}, err
+	}
+	support, err := e.session.NewDir(recipe.Support)
+	defer os.RemoveAll(support)
+	if err != nil {
+		return sandbox.Outcome{}, err
+	}
+	task.Workspace, task.Args, task.Env = workspace, recipe.Args, append(recipe.Env, task.Env...)
+	task.Mounts = append(task.Mounts, sandbox.ReadOnly(support, language.SupportDir))
+	return e.session.Run(ctx, task)
+}
+
+// surroundings lists where other candidates are likely to lie. A path read from
+// standard input is in no folder that was known beforehand.
+func surroundings(source candidate.Source) []string {
+	return []string{filepath.Dir(source.Path), source.Path}
+}

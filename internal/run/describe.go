@@ -1,0 +1,66 @@
+package run
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kbench-dev/kbench/internal/cgroup"
+	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/verifier"
+)
+
+// describe gathers run.json. What it cannot learn, it leaves empty.
+func (j *judge) describe(ctx context.Context) report.Run {
+	kernel, _ := os.ReadFile("/proc/sys/kernel/osrelease")
+	daemon, _ := j.session.Client().Version(ctx)
+	versions := map[string]string{
+		"kbench": j.Version, "containerd": daemon.Version, "kernel": strings.TrimSpace(string(kernel)),
+		"compiler": j.builders[verifier.Candidate].Compiler(),
+	}
+	for _, name := range []string{policy.Runc, j.policy.Runtime} {
+		if versions[name] == "" {
+			versions[name], _ = sandbox.RuntimeVersion(ctx, name)
+		}
+	}
+	return report.Run{
+		Schema: report.Schema, Started: time.Now().UTC().Truncate(time.Second),
+		Spec: report.Valid(j.spec.Name), SpecPath: report.Valid(j.spec.Path), SpecSHA256: j.specHash,
+		Versions: versions, Policy: j.policy,
+		Images: map[string]string{"worker": "host", "toolchain": j.toolchain, "verifier": j.digest},
+		Hardware: report.Hardware{
+			CPU: procField("/proc/cpuinfo", "model name"), Arch: runtime.GOARCH, CPUs: runtime.NumCPU(),
+			MemoryBytes: memoryInfo("MemTotal"), Cgroup: cgroupVersion(), WorkerCPUs: j.timed.Workers, VerifierCPU: j.timed.Verifier,
+		},
+	}
+}
+
+func cgroupVersion() string {
+	if cgroup.Unified() {
+		return "v2"
+	}
+	return "v1"
+}
+
+// procField returns the value of the first "key: value" line.
+func procField(path, key string) string {
+	text, _ := os.ReadFile(path)
+	for line := range strings.Lines(string(text)) {
+		if name, value, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == key {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
+
+func memoryInfo(key string) int64 {
+	kib, _ := strconv.ParseInt(strings.TrimSuffix(procField("/proc/meminfo", key), " kB"), 10, 64)
+	return kib << 10
+}
+
+func availableMemory() int64 { return memoryInfo("MemAvailable") }

@@ -1,0 +1,144 @@
+// Package run is the pipeline: it builds candidates, has the verifier judge them,
+// adds what only the host can see, and writes the records. It is the only package
+// that knows all the others.
+package run
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/image"
+	"github.com/kbench-dev/kbench/internal/lease"
+	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/spec"
+)
+
+// Isolation is a choice of policy and runtime. Either may be "".
+type Isolation struct{ Policy, Runtime string }
+
+// Options is what the user chose outside the spec.
+type Options struct {
+	Sandbox    sandbox.Config
+	Chosen     Isolation // outranks the spec
+	Configured Isolation // ranks below it
+	Toolchains []string  // come before the spec's
+	CacheDir   string
+	CacheSize  int64
+	Jobs       int      // builds at once; 0 for one per CPU
+	Private    []string // paths that no task may see, besides the spec's own
+	Version    string
+	Progress   *report.Progress
+}
+
+// host is a session with the view and the limits that a spec asks for.
+type host struct {
+	Options
+	spec    *spec.Spec
+	policy  policy.Policy // with the spec's limits and the chosen runtime
+	base    policy.Stages // the limits before the spec's
+	session *sandbox.Session
+	view    *image.Host
+	cores   []lease.Core
+	untimed []int // CPUs for builds
+	turn    atomic.Int64
+}
+
+// newHost checks all that can be checked without root.
+func newHost(s *spec.Spec, o Options) (_ *host, err error) {
+	h := &host{Options: o, spec: s}
+	if h.policy, err = policy.Load(cmp.Or(o.Chosen.Policy, s.Policy, o.Configured.Policy, policy.Default)); err != nil {
+		return nil, err
+	}
+	for _, runtime := range []string{o.Chosen.Runtime, o.Configured.Runtime} {
+		if !slices.Contains([]string{"", policy.Runc, policy.Runsc}, runtime) {
+			return nil, fault.Usage("use runc or runsc", "unknown runtime %q", runtime)
+		}
+	}
+	// A config file may add gVisor to a policy, but not take it away.
+	if o.Configured.Runtime == policy.Runsc {
+		h.policy.Runtime = policy.Runsc
+	}
+	if o.Chosen.Runtime == policy.Runc && h.policy.Runtime == policy.Runsc {
+		o.Progress.Note("warning: running under runc as asked, without the gVisor that the policy or the config file wants")
+	}
+	h.policy.Runtime = cmp.Or(o.Chosen.Runtime, h.policy.Runtime)
+	h.base, h.policy.Limits = h.policy.Limits, h.policy.Limits.With(s.Limits)
+
+	h.Toolchains = slices.Concat(o.Toolchains, s.Toolchains)
+	for _, toolchain := range h.Toolchains {
+		if err := image.CheckToolchain(toolchain); err != nil {
+			return nil, err
+		}
+	}
+	h.cores, err = lease.Cores()
+	h.untimed = lease.Threads(h.cores)
+	h.turn.Store(int64(os.Getpid())) // so that several processes start on different CPUs
+	return h, err
+}
+
+// open starts the session. If it succeeds, the caller must call close.
+func (h *host) open(ctx context.Context) (err error) {
+	if _, err := sandbox.FindRuntime(h.policy.Runtime); err != nil {
+		return err
+	}
+	if h.session, err = sandbox.Open(ctx, h.Sandbox); err != nil {
+		return err
+	}
+	if h.view, err = image.NewHost(h.session, h.Toolchains); err != nil {
+		_ = h.session.Close()
+		return err
+	}
+	dirs := h.session.Dirs()
+	h.Private = slices.Concat(h.Private, h.spec.Private(), []string{h.CacheDir, dirs.Run, dirs.Data})
+	h.Private = slices.DeleteFunc(h.Private, func(path string) bool { return path == "" })
+	return nil
+}
+
+func (h *host) close() {
+	h.Progress.Clear()
+	if err := h.session.Close(); err != nil {
+		// The verdicts stand, so this is no reason to fail the run.
+		h.Progress.Note("warning: clean-up is incomplete, and `kbench gc` or the next run will finish it: %v", err)
+	}
+}
+
+// task describes a task in the host view. private adds to the paths masked.
+func (h *host) task(role policy.Role, limits policy.Limits, cpus []int, private ...string) (sandbox.TaskSpec, error) {
+	root, err := h.view.Root(slices.Concat(h.Private, private))
+	return sandbox.TaskSpec{Role: role, Runtime: h.policy.Runtime, Limits: limits, CPUs: cpus, Root: root, Env: h.spec.Env}, err
+}
+
+// share leases up to n CPUs for untimed work, alongside any other such work.
+func (h *host) share(ctx context.Context, n int, purpose string) ([]int, *lease.Lease, error) {
+	cpus := make([]int, min(n, len(h.untimed)))
+	start := int(h.turn.Add(int64(len(cpus))))
+	for i := range cpus {
+		cpus[i] = h.untimed[(start+i)%len(h.untimed)]
+	}
+	held, err := h.acquire(ctx, lease.Request{Resources: lease.CPUResources(cpus), Purpose: purpose})
+	return cpus, held, err
+}
+
+// acquire says so when it waits for another process.
+func (h *host) acquire(ctx context.Context, r lease.Request) (*lease.Lease, error) {
+	return lease.Host.Acquire(ctx, r, func(ahead []lease.Request) {
+		ahead = slices.DeleteFunc(ahead, func(other lease.Request) bool { return other.PID == os.Getpid() })
+		if len(ahead) > 0 {
+			h.Progress.Status("waiting for the timed CPUs: process %d is %s%s", ahead[0].PID, ahead[0].Purpose, andMore(len(ahead)-1))
+		}
+	})
+}
+
+func andMore(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", and %d more in the queue", n)
+}

@@ -1,0 +1,252 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	containerd "github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/pkg/cio"
+	"github.com/containerd/containerd/v2/pkg/namespaces"
+	"github.com/containerd/containerd/v2/pkg/oci"
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/kbench-dev/kbench/internal/cgroup"
+	"github.com/kbench-dev/kbench/internal/policy"
+)
+
+// Root is the file system and environment that a task starts from.
+type Root struct {
+	Dir         string           // a directory on the host, or else
+	Image       containerd.Image // an unpacked image, seen through a snapshot of its own
+	Snapshotter string
+	Mounts      []specs.Mount
+	Env         []string
+}
+
+// TaskSpec describes a task. Its Limits.Timeout is enforced by Run, not by Start.
+type TaskSpec struct {
+	Role      policy.Role
+	Runtime   string
+	Limits    policy.Limits
+	CPUs      []int
+	Root      Root
+	Workspace *Workspace // nil for a task that can write nothing
+	Mounts    []specs.Mount
+	Args      []string
+	Env       []string // on top of the root's
+
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer // each gets a copy of its stream
+}
+
+// Task is a started task. Its owner must call Close.
+type Task struct {
+	session   *Session
+	spec      TaskSpec
+	container containerd.Container
+	task      containerd.Task
+	group     *cgroup.Group
+	log       *taskLog
+	fifos     string
+
+	done     chan struct{}
+	exit     containerd.ExitStatus // set when done closes
+	exceeded atomic.Pointer[string]
+	kill     chan struct{}
+	killOnce sync.Once
+}
+
+// Start creates and starts a task, after checking that its limits are in force.
+func (s *Session) Start(ctx context.Context, spec TaskSpec) (*Task, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	// A call that is cancelled half way leaves more behind than one that finishes.
+	ctx, cancel := context.WithTimeout(detach(ctx), callTimeout)
+	defer cancel()
+	t := &Task{session: s, spec: spec, done: make(chan struct{}), kill: make(chan struct{})}
+	t.log = &taskLog{limit: int64(spec.Limits.Log), exceeded: func() { t.exceed(LimitLog) }}
+	if err := t.start(ctx); err != nil {
+		s.untidy.Store(true)
+		if t.group != nil {
+			t.group.Kill()
+		}
+		t.delete(containerd.WithProcessKill)
+		return nil, fmt.Errorf("start the %s task under %s: %w", spec.Role, spec.Runtime, err)
+	}
+	return t, nil
+}
+
+func detach(ctx context.Context) context.Context {
+	return namespaces.WithNamespace(context.WithoutCancel(ctx), Namespace)
+}
+
+func (t *Task) start(ctx context.Context) error {
+	s, spec := t.session, t.spec
+	id := fmt.Sprintf("%s-%d-%s", s.id, s.serial.Add(1), spec.Role)
+	runtime, err := s.runtimeOptions(spec.Runtime)
+	if err != nil {
+		return err
+	}
+	runtime.IoUid, runtime.IoGid = uint32(spec.Role.UID()), uint32(spec.Role.UID())
+	runtime.NoNewKeyring = spec.Runtime == policy.Runc // seccomp bars the keyring, and new ones run out
+	cgroupPath, err := cgroup.PathFor(s.id, id)
+	if err != nil {
+		return err
+	}
+	options := []containerd.NewContainerOpts{
+		containerd.WithRuntime(s.endpoint.Runtime, runtime),
+		containerd.WithContainerLabels(map[string]string{sessionLabel: s.id}),
+	}
+	if spec.Root.Image != nil {
+		options = append(options, containerd.WithSnapshotter(spec.Root.Snapshotter), containerd.WithNewSnapshotView(id, spec.Root.Image))
+	}
+	options = append(options, containerd.WithNewSpec(append(spec.Options(), oci.WithCgroup(cgroupPath))...))
+	if t.container, err = s.client.NewContainer(ctx, id, options...); err != nil {
+		return err
+	}
+
+	if t.fifos, err = s.NewDir(nil); err != nil {
+		return err
+	}
+	var stdin *closingReader
+	streams := cio.WithStreams(nil, logStream{t.log, spec.Stdout, t.Kill}, logStream{t.log, spec.Stderr, t.Kill})
+	withStdin := func(streams *cio.Streams) {
+		if spec.Stdin != nil {
+			stdin = &closingReader{Reader: spec.Stdin, ended: make(chan struct{})}
+			streams.Stdin = stdin
+		}
+	}
+	if t.task, err = t.container.NewTask(ctx, cio.NewCreator(streams, withStdin, cio.WithFIFODir(t.fifos))); err != nil {
+		return err
+	}
+	if t.group, err = cgroup.Of(int(t.task.Pid()), id); err != nil {
+		return err
+	}
+	if err := t.Verify(); err != nil {
+		return err
+	}
+	exited, err := t.task.Wait(detach(ctx))
+	if err != nil {
+		return err
+	}
+	if err := t.task.Start(ctx); err != nil {
+		return err
+	}
+	go t.watch(exited)
+	if stdin != nil {
+		go t.closeStdin(detach(ctx), stdin.ended)
+	}
+	return nil
+}
+
+// Options returns the task's OCI options, to apply to containerd's default spec.
+func (spec TaskSpec) Options() []oci.SpecOpts {
+	mounts, cwd := slices.Concat(spec.Root.Mounts, spec.Mounts), "/"
+	if spec.Workspace != nil {
+		mounts, cwd = append(spec.Workspace.mounts(), mounts...), WorkDir
+	}
+	// A mount must come after the one that it lies in.
+	slices.SortStableFunc(mounts, func(a, b specs.Mount) int {
+		return strings.Count(a.Destination, "/") - strings.Count(b.Destination, "/")
+	})
+	options := append(policy.Options(spec.Role, spec.Runtime, spec.Limits, spec.CPUs),
+		oci.WithMounts(mounts), oci.WithProcessArgs(spec.Args...), oci.WithProcessCwd(cwd),
+		oci.WithEnv([]string{"HOME=/tmp", "USER=kbench"}), oci.WithEnv(spec.Root.Env), oci.WithEnv(spec.Env))
+	if spec.Root.Dir != "" {
+		options = append(options, oci.WithRootFSPath(spec.Root.Dir))
+	}
+	return options
+}
+
+// watch kills until the task is gone: the verifier may freeze it again in between.
+func (t *Task) watch(exited <-chan containerd.ExitStatus) {
+	defer close(t.done)
+	select {
+	case t.exit = <-exited:
+		return
+	case <-t.kill:
+	}
+	for giveUp := time.After(cleanupTimeout); ; {
+		t.group.Kill()
+		select {
+		case t.exit = <-exited:
+			return
+		case <-giveUp:
+			t.exit = *containerd.NewExitStatus(containerd.UnknownExitStatus, time.Now(), errors.New("no exit was reported after SIGKILL"))
+			return
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+}
+
+type closingReader struct {
+	io.Reader
+	ended chan struct{}
+}
+
+func (r *closingReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if err != nil {
+		close(r.ended)
+	}
+	return n, err
+}
+
+// closeStdin drops the shim's own hold on the pipe, so that the task sees its end.
+func (t *Task) closeStdin(ctx context.Context, ended <-chan struct{}) {
+	select {
+	case <-ended:
+		_ = t.task.CloseIO(ctx, containerd.WithStdinCloser)
+	case <-t.done:
+	}
+}
+
+// Verify checks that the task's limits are still in force.
+func (t *Task) Verify() error {
+	memory, pids := t.spec.Limits.Enforced(t.spec.Runtime)
+	return t.group.Verify(memory, pids, t.spec.CPUs)
+}
+
+// OpenFreezer returns the files with which the verifier freezes this task.
+func (t *Task) OpenFreezer() (control, state *os.File, err error) { return t.group.OpenFreezer() }
+
+// Done is closed when the task has exited, or containerd has lost it.
+func (t *Task) Done() <-chan struct{} { return t.done }
+
+// Kill ends the task without waiting.
+func (t *Task) Kill() { t.killOnce.Do(func() { close(t.kill) }) }
+
+func (t *Task) exceed(limit string) {
+	t.exceeded.CompareAndSwap(nil, &limit)
+	t.Kill()
+}
+
+// delete leaves what it cannot remove to the session's sweep.
+func (t *Task) delete(fallback ...containerd.ProcessDeleteOpts) {
+	ctx, cancel := context.WithTimeout(detach(context.Background()), cleanupTimeout)
+	defer cancel()
+	var err error
+	if t.task != nil {
+		if _, err = t.task.Delete(ctx); err != nil && len(fallback) > 0 {
+			_, err = t.task.Delete(ctx, fallback...)
+		}
+		t.task.IO().Cancel()
+		_ = t.task.IO().Close()
+	}
+	if err == nil && t.container != nil {
+		err = deleteContainer(ctx, t.container)
+	}
+	if err != nil {
+		t.session.untidy.Store(true)
+	}
+	_ = os.RemoveAll(t.fifos)
+}

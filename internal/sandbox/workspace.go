@@ -1,0 +1,76 @@
+package sandbox
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/kbench-dev/kbench/internal/files"
+	"github.com/kbench-dev/kbench/internal/policy"
+)
+
+// Where a workspace appears in a task.
+const (
+	WorkDir = "/workspace"
+	OutDir  = "/out"
+)
+
+const maxInodes = 1 << 16
+
+// Workspace is all that a task can write: one tmpfs of bounded size, which backs
+// its working directory, OutDir, /tmp and /dev/shm.
+type Workspace struct{ dir string }
+
+var workspaceParts = []string{WorkDir, OutDir, "/tmp", "/dev/shm"}
+
+// NewWorkspace makes a workspace for role. The caller must Close it after its task.
+func (s *Session) NewWorkspace(role policy.Role, size policy.Size) (*Workspace, error) {
+	dir, err := s.NewDir(nil)
+	if err != nil {
+		return nil, err
+	}
+	w := &Workspace{dir}
+	err = mountTmpfs(dir, fmt.Sprintf("size=%d,nr_inodes=%d", int64(size), maxInodes))
+	for _, part := range workspaceParts {
+		if err == nil {
+			err = files.Mkdir(w.Path(part), role.UID())
+		}
+	}
+	if err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+// Path returns the host's path of WorkDir or OutDir. What lies under it is untrusted.
+func (w *Workspace) Path(part string) string { return filepath.Join(w.dir, filepath.Base(part)) }
+
+// Close frees the workspace. If it cannot, the session's end does.
+func (w *Workspace) Close() { _ = unmount(w.dir) }
+
+func (w *Workspace) mounts() []specs.Mount {
+	var mounts []specs.Mount
+	for _, part := range workspaceParts {
+		mounts = append(mounts, Writable(w.Path(part), part))
+	}
+	return mounts
+}
+
+func (w *Workspace) full() bool {
+	var stat unix.Statfs_t
+	return w != nil && unix.Statfs(w.dir, &stat) == nil && (stat.Bavail == 0 || stat.Ffree == 0)
+}
+
+// ReadOnly binds source into a task. Mounts under source are left out, since they
+// would stay writable.
+func ReadOnly(source, target string) specs.Mount {
+	return specs.Mount{Type: "bind", Source: source, Destination: target, Options: []string{"bind", "ro", "nosuid", "nodev"}}
+}
+
+// Writable binds source into a task.
+func Writable(source, target string) specs.Mount {
+	return specs.Mount{Type: "bind", Source: source, Destination: target, Options: []string{"bind", "rw", "nosuid", "nodev"}}
+}

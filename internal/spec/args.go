@@ -1,0 +1,82 @@
+package spec
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/kbench-dev/kbench/internal/tensor"
+	"github.com/kbench-dev/kbench/internal/yamlfile"
+)
+
+// declared is an argument with the parts that each case resolves anew.
+type declared struct {
+	Arg
+	fields yamlfile.Map
+}
+
+func parseArgs(n yamlfile.Node) []declared {
+	items := n.List()
+	if len(items) > MaxArgs {
+		n.Failf("pack some of them into one array", "%d arguments are more than the limit of %d", len(items), MaxArgs)
+		return nil
+	}
+	var args []declared
+	for _, item := range items {
+		arg := parseArg(item)
+		if slices.ContainsFunc(args, func(a declared) bool { return a.Name == arg.Name }) {
+			item.Failf("give each argument its own name", "the name %q is used twice", arg.Name)
+		}
+		args = append(args, arg)
+	}
+	if !slices.ContainsFunc(args, declared.IsOutput) {
+		n.Failf("mark a result with `out` or `inout`; the entry's return value is ignored", "no argument is an output, so nothing could be checked")
+	}
+	return args
+}
+
+func parseArg(n yamlfile.Node) declared {
+	m := n.Fields("name", "in", "out", "inout", "scratch", "scalar", "shape", "fill", "tolerance", "value")
+	arg := declared{Arg{Name: parseIdentifier(m.Need("name", "x"))}, m}
+	var types []string
+	for _, t := range tensor.Types {
+		types = append(types, string(t))
+	}
+	for _, kind := range []Kind{In, Out, InOut, Scratch, Scalar} {
+		field := m.Get(string(kind))
+		if !field.Present() {
+			continue
+		}
+		if arg.Kind != "" {
+			field.Failf("keep one; `inout` is both read and written", "%q is already `%s`", arg.Name, arg.Kind)
+		}
+		arg.Kind, arg.Type = kind, tensor.Type(field.OneOf("", types...))
+	}
+	if arg.Kind == "" {
+		n.Failf("add one of in, out, inout, scratch or scalar, as in `in: float32`", "%q has no type", arg.Name)
+	}
+	if arg.Kind != Scalar {
+		m.Need("shape", "[n]")
+	}
+	for _, key := range m.Keys {
+		if !arg.takes(key) {
+			m.Get(key).Failf("remove it", "does not apply to %s", arg)
+		}
+	}
+	return arg
+}
+
+func (a Arg) takes(key string) bool {
+	switch key {
+	case "shape":
+		return a.Kind != Scalar
+	case "value":
+		return a.Kind == Scalar
+	case "fill":
+		return a.IsInput()
+	case "tolerance":
+		return a.IsOutput() && a.Type.IsFloat()
+	}
+	return true
+}
+
+func (a Arg) String() string { return fmt.Sprintf("%q (%s: %s)", a.Name, a.Kind, a.Type) }

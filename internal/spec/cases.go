@@ -1,0 +1,281 @@
+package spec
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/tensor"
+	"github.com/kbench-dev/kbench/internal/yamlfile"
+)
+
+var reservedInCase = []string{"name", "weight", "fill", "tolerance"}
+
+func parseCases(root yamlfile.Map) (args []Arg, cases []Case) {
+	declarations := parseArgs(root.Need("args", "[{name: y, out: float32, shape: [n]}]"))
+	for _, d := range declarations {
+		args = append(args, d.Arg)
+	}
+	timed := root.Need("cases", "[{n: 4096}]").List()
+	all := slices.Concat(timed, root.Get("edge_cases").List())
+	if len(timed) == 0 {
+		root.Get("cases").Failf("add one, as in `- {n: 4096}`", "there is no case to time")
+	}
+	if len(all) > MaxCases {
+		root.Get("cases").Failf("split the spec", "%d cases are more than the limit of %d", len(all), MaxCases)
+	}
+	root.Get("tolerance").Fields("rtol", "atol")
+	named := map[string]int{}
+	for i, n := range all {
+		if root.Err() != nil {
+			break
+		}
+		c := parseCase(n.Map(), i < len(timed), declarations, root.Get("tolerance"))
+		if named[c.Name]++; named[c.Name] > 1 {
+			if name := n.Map().Get("name"); name.Present() {
+				name.Failf("give each case its own name", "%q is used twice", c.Name)
+			}
+			c.Name += fmt.Sprintf("#%d", named[c.Name]) // equal sizes, presumably with other fills
+		}
+		cases = append(cases, c)
+	}
+	return args, cases
+}
+
+// scope evaluates expressions with the variables of one case.
+type scope struct {
+	name string
+	vars map[string]*big.Rat
+}
+
+func parseCase(m yamlfile.Map, timed bool, args []declared, tolerance yamlfile.Node) Case {
+	c := Case{Where: m.Where(), Vars: map[string]json.Number{}, Timed: timed, Weight: m.Get("weight").NonNegative(1)}
+	if c.Weight < 1e-9 || c.Weight > 1e9 {
+		m.Get("weight").Failf("use 1e-9 to 1e9; a case that should not count belongs in edge_cases", "%g is out of range", c.Weight)
+	}
+	s := scope{vars: map[string]*big.Rat{}}
+	var parts []string
+	for _, key := range m.Keys {
+		if slices.Contains(reservedInCase, key) {
+			continue
+		}
+		if !identifier.MatchString(key) {
+			m.Get(key).Failf("write `n: 4096`, with a space after the colon", "not a variable's name")
+		}
+		v := s.eval(m.Get(key), false)
+		s.vars[key], c.Vars[key] = v, json.Number(formatNumber(v))
+		parts = append(parts, key+"="+formatNumber(v))
+	}
+	if len(parts) == 0 {
+		parts = []string{"default"}
+	}
+	c.Name = m.Get("name").Text(strings.Join(parts, ","))
+	s.name = c.Name
+
+	fills := overrides(m.Get("fill"), "fill", args)
+	tolerances := overrides(m.Get("tolerance"), "tolerance", args)
+	for _, arg := range args {
+		var b Binding
+		if arg.Kind == Scalar {
+			b.Bits = s.scalar(arg, m)
+		} else {
+			b.Shape, b.Bytes = s.shape(arg)
+		}
+		if arg.takes("fill") {
+			fill, overridden := fills[arg.Name]
+			if !overridden {
+				fill = arg.fields.Get("fill")
+			}
+			b.Fill = s.fill(fill, arg.Arg)
+		}
+		if arg.takes("tolerance") {
+			b.Rtol = arg.Type.DefaultRtol()
+			b.tolerate(tolerance)
+			b.tolerate(arg.fields.Get("tolerance"))
+			if n, overridden := tolerances[arg.Name]; overridden {
+				b.tolerate(n)
+			}
+		}
+		c.Bindings = append(c.Bindings, b)
+	}
+	return c
+}
+
+// overrides reads a case's fill or tolerance. It is either keyed by argument, or
+// one value for every argument that it suits.
+func overrides(n yamlfile.Node, key string, args []declared) map[string]yamlfile.Node {
+	m, byArg := n.Map(), map[string]yamlfile.Node{}
+	if len(m.Keys) == 0 {
+		return nil
+	}
+	keyed := m.Get(m.Keys[0]).IsMap()
+	var names []string
+	for _, arg := range args {
+		if !arg.takes(key) {
+			continue
+		}
+		names = append(names, arg.Name)
+		switch {
+		case keyed && m.Get(arg.Name).Present():
+			byArg[arg.Name] = m.Get(arg.Name)
+		case !keyed && (key != "fill" || arg.Type.IsFloat() != (m.Keys[0] == tensor.Integers)):
+			byArg[arg.Name] = n
+		}
+	}
+	if keyed {
+		n.Fields(names...)
+	} else if len(byArg) == 0 {
+		n.Failf("remove it, or name the argument, as in `"+key+": {x: {...}}`", "applies to no argument")
+	}
+	return byArg
+}
+
+func (b *Binding) tolerate(n yamlfile.Node) {
+	m := n.Fields("rtol", "atol")
+	b.Rtol = m.Get("rtol").NonNegative(b.Rtol)
+	if atol := m.Get("atol"); atol.Present() {
+		b.Atol = new(atol.NonNegative(0))
+	}
+}
+
+func formatNumber(v *big.Rat) string {
+	if v.IsInt() {
+		return v.Num().String()
+	}
+	f, _ := v.Float64()
+	return strconv.FormatFloat(f, 'g', -1, 64)
+}
+
+func (s scope) failf(n yamlfile.Node, hint, format string, args ...any) {
+	if s.name != "" {
+		format, args = format+" in case %q", append(args, s.name)
+	}
+	n.Failf(hint, format, args...)
+}
+
+// eval returns 0 after a fault.
+func (s scope) eval(n yamlfile.Node, whole bool) *big.Rat {
+	text := n.Text("")
+	if !n.Present() {
+		return new(big.Rat)
+	}
+	v, err := evaluate(text, s.vars, whole)
+	switch {
+	case err != nil:
+		s.failf(n, fault.Hint(err), "%v", err)
+	case whole && !v.IsInt():
+		s.failf(n, "use a whole number", "%q is %s", text, formatNumber(v))
+	default:
+		return v
+	}
+	return new(big.Rat)
+}
+
+func (s scope) shape(arg declared) (shape []int, size int) {
+	n := arg.fields.Get("shape")
+	dims := n.List()
+	if len(dims) > MaxRank {
+		n.Failf("merge some of them", "%d dimensions are more than the limit of %d", len(dims), MaxRank)
+		return nil, 0
+	}
+	total := big.NewInt(int64(arg.Type.Size()))
+	for _, dim := range dims {
+		v := s.eval(dim, true).Num()
+		if v.Sign() < 0 {
+			s.failf(dim, "a dimension is at least 0", "is %s", v)
+		}
+		shape = append(shape, int(v.Int64()))
+		total.Mul(total, v)
+	}
+	if total.Cmp(big.NewInt(MaxArrayBytes)) > 0 {
+		s.failf(n, "use a smaller case", "%q exceeds the limit of %s per array", arg.Name, policy.Size(MaxArrayBytes))
+	}
+	return shape, int(total.Int64())
+}
+
+func (s scope) scalar(arg declared, c yamlfile.Map) uint64 {
+	n := arg.fields.Get("value")
+	if s.vars[arg.Name] != nil {
+		n = c.Get(arg.Name)
+	}
+	if !n.Present() {
+		s.failf(c.Node, fmt.Sprintf("add `%s` to the case, or `value` to the argument", arg.Name), "the scalar %q has no value", arg.Name)
+	}
+	if arg.Type.IsFloat() {
+		return arg.Type.Bits(s.float(n, arg.Type))
+	}
+	return twosComplement(s.integer(n, arg.Type))
+}
+
+func (s scope) float(n yamlfile.Node, t tensor.Type) float64 {
+	v, _ := s.eval(n, false).Float64()
+	if !t.Holds(v) {
+		s.failf(n, "use a smaller value or a wider type", "%g does not fit in %s", v, t)
+	}
+	return v
+}
+
+func (s scope) integer(n yamlfile.Node, t tensor.Type) *big.Int {
+	v := s.eval(n, true).Num()
+	if lo, hi := t.Range(); v.Cmp(big.NewInt(lo)) < 0 || v.Cmp(new(big.Int).SetUint64(hi)) > 0 {
+		s.failf(n, fmt.Sprintf("use %d to %d, or a wider type", lo, hi), "%s does not fit in %s", v, t)
+	}
+	return v
+}
+
+func twosComplement(v *big.Int) uint64 {
+	if v.Sign() < 0 {
+		return uint64(v.Int64())
+	}
+	return v.Uint64()
+}
+
+func (s scope) fill(n yamlfile.Node, arg Arg) tensor.Fill {
+	const integersHint = "write `fill: {integers: [lo, hi]}`; both ends are included"
+	m := n.Fields(tensor.Normal, tensor.Uniform, tensor.Integers)
+	switch {
+	case len(m.Keys) > 1:
+		n.Failf("keep one", "names %d distributions", len(m.Keys))
+		return tensor.Fill{}
+	case len(m.Keys) == 0 && arg.Type == tensor.Bool:
+		return tensor.Fill{Kind: tensor.Integers, Span: 1}
+	case !arg.Type.IsFloat() && !m.Get(tensor.Integers).Present():
+		n.Failf(integersHint, "%s needs a range of integers", arg)
+		return tensor.Fill{}
+	case len(m.Keys) == 0:
+		return tensor.Fill{Kind: tensor.Normal, Scale: 1}
+	}
+	f := tensor.Fill{Kind: m.Keys[0]}
+	n = m.Get(f.Kind)
+	pair := n.List()
+	if len(pair) != 2 {
+		n.Failf("write normal: [mean, sd], uniform: [lo, hi] or integers: [lo, hi]", "needs two values, found %d", len(pair))
+		return f
+	}
+	var reversed bool
+	if f.Kind == tensor.Integers {
+		t := arg.Type
+		if t.IsFloat() {
+			s.float(pair[0], t)
+			s.float(pair[1], t)
+			t = tensor.Int64
+		}
+		lo, hi := s.integer(pair[0], t), s.integer(pair[1], t)
+		f.Low, f.Span, reversed = twosComplement(lo), twosComplement(hi)-twosComplement(lo), hi.Cmp(lo) < 0
+	} else {
+		f.Offset, f.Scale = s.float(pair[0], arg.Type), s.float(pair[1], arg.Type)
+		if f.Kind == tensor.Uniform {
+			f.Scale -= f.Offset
+		}
+		reversed = f.Scale < 0
+	}
+	if reversed {
+		s.failf(n, "lo must not exceed hi, and sd must not be negative", "the range is empty")
+	}
+	return f
+}

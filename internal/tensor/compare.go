@@ -1,0 +1,130 @@
+package tensor
+
+import (
+	"bytes"
+	"math"
+	"slices"
+)
+
+// Tolerance lets a float element pass if |got - want| <= Atol + Rtol*|want|.
+// Integers and bools ignore it.
+type Tolerance struct {
+	Rtol float64 `json:"rtol"`
+	Atol float64 `json:"atol"`
+}
+
+// passes also holds the rule for special values: NaN matches only NaN, and an
+// infinity only itself.
+func (tol Tolerance) passes(got, want float64) bool {
+	if isFinite(got) && isFinite(want) {
+		return math.Abs(got-want) <= tol.Atol+tol.Rtol*math.Abs(want)
+	}
+	return got == want || math.IsNaN(got) && math.IsNaN(want)
+}
+
+func isFinite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }
+
+// FirstMismatch returns the index of the first element that fails, or -1. The
+// arrays must be of one length.
+func FirstMismatch(got, want []byte, t Type, tol Tolerance) int {
+	if bytes.Equal(got, want) {
+		return -1
+	}
+	switch t {
+	case Float32:
+		return firstMismatch(view[float32](got), view[float32](want), tol)
+	case Float64:
+		return firstMismatch(view[float64](got), view[float64](want), tol)
+	case Float16, BFloat16:
+		wanted := view[uint16](want)
+		for i, g := range view[uint16](got) {
+			if g != wanted[i] && !tol.passes(t.decode(uint64(g)), t.decode(uint64(wanted[i]))) {
+				return i
+			}
+		}
+		return -1
+	}
+	i := 0
+	for got[i] == want[i] {
+		i++
+	}
+	return i / t.Size()
+}
+
+func firstMismatch[T float32 | float64](got, want []T, tol Tolerance) int {
+	want = want[:len(got)]
+	for i, g := range got {
+		w := float64(want[i])
+		// The strict test settles nearly every element, and no NaN or infinity meets it.
+		if math.Abs(float64(g)-w)-tol.Rtol*math.Abs(w) < tol.Atol {
+			continue
+		}
+		if !tol.passes(float64(g), w) {
+			return i
+		}
+	}
+	return -1
+}
+
+// Survey counts the elements that fail. It also returns the least tolerance that
+// passes them all while keeping the ratio of atol to rtol, or nil if none does.
+func Survey(got, want []byte, t Type, tol Tolerance) (wrong int, enough *Tolerance) {
+	unit := tol
+	if unit.Atol == 0 {
+		unit = Tolerance{Atol: 1}
+	}
+	factor := 0.0
+	for i := range len(got) / t.Size() {
+		if !t.IsFloat() {
+			if t.load(got, i) != t.load(want, i) {
+				wrong++
+			}
+			continue
+		}
+		if g, w := t.Float(got, i), t.Float(want, i); !tol.passes(g, w) {
+			wrong++
+			factor = max(factor, math.Abs(g-w)/(unit.Atol+unit.Rtol*math.Abs(w)))
+		}
+	}
+	factor *= 1.01 // still enough after being printed to three digits
+	enough = &Tolerance{unit.Rtol * factor, unit.Atol * factor}
+	if !t.IsFloat() || !isFinite(enough.Rtol) || !isFinite(enough.Atol) {
+		return wrong, nil
+	}
+	return wrong, enough
+}
+
+// Magnitudes estimates the typical size of an output from several arrays of it.
+type Magnitudes struct{ sample []float64 }
+
+// magnitudesPerArray bounds the sample taken from one array.
+const magnitudesPerArray = 1 << 13
+
+// Add samples the finite, non-zero elements of an array of the float type t.
+func (m *Magnitudes) Add(array []byte, t Type) {
+	n, usable := len(array)/t.Size(), 0
+	for i := range n {
+		if v := t.Float(array, i); v != 0 && isFinite(v) {
+			usable++
+		}
+	}
+	// One element from each run of step, at a moving place so that no row length aliases it.
+	step, seen := usable/magnitudesPerArray+1, 0
+	for i := range n {
+		if v := t.Float(array, i); v != 0 && isFinite(v) {
+			if run := uint64(seen / step); uint64(seen%step) == (run*0x9e3779b97f4a7c15>>32)%uint64(step) {
+				m.sample = append(m.sample, math.Abs(v))
+			}
+			seen++
+		}
+	}
+}
+
+// Median returns the median magnitude, or 0 if there was no usable element.
+func (m *Magnitudes) Median() float64 {
+	if len(m.sample) == 0 {
+		return 0
+	}
+	slices.Sort(m.sample)
+	return m.sample[len(m.sample)/2]
+}

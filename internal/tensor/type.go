@@ -1,0 +1,132 @@
+// Package tensor knows the element types of a spec: how to fill raw arrays of
+// them with random values, and how to compare two such arrays.
+//
+// Arrays are byte slices in the host's order, aligned to their element size.
+package tensor
+
+import (
+	"math"
+	"strconv"
+	"unsafe"
+)
+
+// Type is an element type, by its name in a spec.
+type Type string
+
+// The element types.
+const (
+	Float64  Type = "float64"
+	Float32  Type = "float32"
+	Float16  Type = "float16"
+	BFloat16 Type = "bfloat16"
+	Int8     Type = "int8"
+	Int16    Type = "int16"
+	Int32    Type = "int32"
+	Int64    Type = "int64"
+	Uint8    Type = "uint8"
+	Uint16   Type = "uint16"
+	Uint32   Type = "uint32"
+	Uint64   Type = "uint64"
+	Bool     Type = "bool"
+)
+
+// Types lists every type.
+var Types = []Type{Float32, Float64, Float16, BFloat16, Int32, Int8, Int16, Int64, Uint8, Uint16, Uint32, Uint64, Bool}
+
+// Size returns the bytes in one element.
+func (t Type) Size() int {
+	switch t {
+	case Float64, Int64, Uint64:
+		return 8
+	case Float32, Int32, Uint32:
+		return 4
+	case Float16, BFloat16, Int16, Uint16:
+		return 2
+	}
+	return 1
+}
+
+// IsFloat reports whether t is compared with a tolerance.
+func (t Type) IsFloat() bool { return t == Float64 || t == Float32 || t == Float16 || t == BFloat16 }
+
+func (t Type) isSigned() bool { return t == Int8 || t == Int16 || t == Int32 || t == Int64 }
+
+// DefaultRtol returns the relative tolerance used when a spec gives none.
+func (t Type) DefaultRtol() float64 {
+	return map[Type]float64{Float64: 1e-9, Float32: 1e-4, Float16: 1e-2, BFloat16: 3e-2}[t]
+}
+
+// Range returns the least and greatest values of an integer or bool type.
+func (t Type) Range() (lo int64, hi uint64) {
+	unused := 64 - 8*t.Size()
+	switch {
+	case t == Bool:
+		return 0, 1
+	case t.isSigned():
+		return math.MinInt64 >> unused, math.MaxInt64 >> unused
+	}
+	return 0, math.MaxUint64 >> unused
+}
+
+// Bits returns the encoding of v, rounded to the float type t.
+func (t Type) Bits(v float64) uint64 {
+	switch t {
+	case Float32:
+		return uint64(math.Float32bits(float32(v)))
+	case Float16:
+		return uint64(toFloat16(float32(v)))
+	case BFloat16:
+		return uint64(toBFloat16(float32(v)))
+	}
+	return math.Float64bits(v)
+}
+
+// Holds reports whether v stays finite when rounded to the float type t.
+func (t Type) Holds(v float64) bool { return !math.IsInf(t.decode(t.Bits(v)), 0) }
+
+func (t Type) decode(bits uint64) float64 {
+	switch t {
+	case Float32:
+		return float64(math.Float32frombits(uint32(bits)))
+	case Float16:
+		return float64(fromFloat16(uint16(bits)))
+	case BFloat16:
+		return float64(fromBFloat16(uint16(bits)))
+	}
+	return math.Float64frombits(bits)
+}
+
+func (t Type) load(array []byte, i int) uint64 {
+	switch t.Size() {
+	case 8:
+		return view[uint64](array)[i]
+	case 4:
+		return uint64(view[uint32](array)[i])
+	case 2:
+		return uint64(view[uint16](array)[i])
+	}
+	return uint64(array[i])
+}
+
+// Float returns element i of an array of the float type t.
+func (t Type) Float(array []byte, i int) float64 { return t.decode(t.load(array, i)) }
+
+// Format returns element i as text that reads back exactly.
+func (t Type) Format(array []byte, i int) string {
+	bits := t.load(array, i)
+	switch {
+	case t == Float64:
+		return strconv.FormatFloat(t.decode(bits), 'g', -1, 64)
+	case t.IsFloat():
+		return strconv.FormatFloat(t.decode(bits), 'g', -1, 32)
+	case t.isSigned():
+		unused := 64 - 8*t.Size()
+		return strconv.FormatInt(int64(bits<<unused)>>unused, 10)
+	}
+	return strconv.FormatUint(bits, 10)
+}
+
+func view[T any](array []byte) []T {
+	var element T
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(array))), len(array)/int(unsafe.Sizeof(element)))
+}

@@ -1,0 +1,197 @@
+package verifier
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/kbench-dev/kbench/internal/arena"
+	"github.com/kbench-dev/kbench/internal/report"
+)
+
+const (
+	defaultRounds = 15
+	// Unless the spec sets rounds, a reference this slow per round gets fewer.
+	slowRound  = 2 * time.Second
+	slowRounds = 7
+
+	// When the candidate makes more calls than the reference, the reference spends
+	// this long on the rest after each window, or longer to reach leastChecked in all.
+	checkBudget  = 40 * time.Millisecond
+	leastChecked = 100
+)
+
+// evaluation is one candidate's turn.
+type evaluation struct {
+	*bench
+	seed     Seed
+	overhead time.Duration
+	warnings []string
+}
+
+// timedCase gathers one case's measurements.
+type timedCase struct {
+	*testCase
+	perCall [2]float64 // estimates in nanoseconds, by side
+	calls   [2]int     // in a window, by side
+	times   [][2]time.Duration
+	checked int
+}
+
+func (b *bench) evaluate(seed Seed) (*Result, error) {
+	e := &evaluation{bench: b, seed: seed}
+	b.poisons = 0
+	var timed []*timedCase
+	for _, c := range b.cases {
+		if c.Timed {
+			timed = append(timed, &timedCase{testCase: c})
+		} else if err := e.checkEdge(c); err != nil {
+			return nil, err
+		}
+	}
+	b.stage, b.current = report.StageWarmUp, nil
+	if err := e.measureOverhead(); err != nil {
+		return nil, err
+	}
+	for _, c := range timed {
+		if err := e.calibrate(c); err != nil {
+			return nil, err
+		}
+	}
+	b.stage = report.StageTiming
+	rounds := e.rounds(timed)
+	if err := e.time(timed, rounds, "round"); err != nil {
+		return nil, err
+	}
+	// A candidate that stalls its warm-up gets short windows, which may suit the
+	// caches better. If it then turns out not to be slow, it is timed like the reference.
+	if unequal := slices.DeleteFunc(slices.Clone(timed), func(c *timedCase) bool { return !c.stalled(e.overhead) }); len(unequal) > 0 {
+		for _, c := range unequal {
+			c.calls[Candidate] = c.calls[Reference]
+		}
+		if err := e.time(timed, rounds, "again"); err != nil {
+			return nil, err
+		}
+	}
+	return e.judge(timed), nil
+}
+
+// checkEdge runs an edge case once under each poison.
+func (e *evaluation) checkEdge(c *testCase) error {
+	e.stage = report.StageCheck
+	n, timeout := 1, e.warmUpLimit()
+	for i := range poisons {
+		times, _, err := e.pair(c, e.seed.derive("edge", c.index, i), [2]int{n, n}, Candidate, timeout, 0)
+		if err != nil {
+			return err
+		}
+		if timeout = e.windowLimit(); max(times[Reference], times[Candidate]) < 2*time.Millisecond {
+			n = min(8, c.capacity)
+		}
+	}
+	return nil
+}
+
+// pair runs both sides on one window of fresh inputs, and checks the candidate's
+// calls. If it made more than the reference, spare more are checked off the clock.
+func (e *evaluation) pair(c *testCase, seed Seed, n [2]int, leader Side, timeout limit, spare int) (times [2]time.Duration, checked int, err error) {
+	w, err := e.draw(c, seed, max(n[Reference], n[Candidate]))
+	if err != nil {
+		return times, 0, err
+	}
+	selected, rest := [2]calls{first(n[Reference]), first(n[Candidate])}, calls{}
+	if n[Candidate] > n[Reference] {
+		// The candidate cannot learn which of its calls these are.
+		order := w.random.Perm(n[Candidate])
+		selected[Reference] = pick(order[:n[Reference]])
+		rest = pick(order[n[Reference]:min(n[Reference]+spare, len(order))])
+	}
+	for _, side := range []Side{leader, 1 - leader} {
+		if times[side], err = w.run(side, selected[side], timeout); err != nil {
+			return times, 0, err
+		}
+	}
+	shared := selected[Reference]
+	shared.n = min(shared.n, n[Candidate])
+	if err := w.compare(shared); err != nil {
+		return times, 0, err
+	}
+	if rest.n > 0 {
+		timeout.Duration *= time.Duration(min(rest.n, leastChecked))
+		if _, err := w.run(Reference, rest, timeout); err != nil {
+			return times, 0, err
+		}
+		if err := w.compare(rest); err != nil {
+			return times, 0, err
+		}
+	}
+	if e.stage != report.StageTiming {
+		if name := w.changedInput(); name != "" {
+			e.warn("it overwrites its input %s, which a real caller may still need", name)
+		}
+	}
+	return times, shared.n + rest.n, w.checkBounds(Candidate, n[Candidate])
+}
+
+func (e *evaluation) warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(e.warnings, warning) {
+		e.warnings = append(e.warnings, warning)
+	}
+}
+
+// measureOverhead times empty windows on the reference, whose runner can be trusted.
+func (e *evaluation) measureOverhead() error {
+	var samples []float64
+	for range 15 {
+		// Before a real window the worker's CPU has been idle, and takes longer to wake.
+		for start := time.Now(); time.Since(start) < 300*time.Microsecond; {
+			continue
+		}
+		elapsed, err := e.workers[Reference].run(arena.Request{Op: arena.Call}, e.windowLimit())
+		if err != nil {
+			return err
+		}
+		samples = append(samples, float64(elapsed))
+	}
+	e.overhead = time.Duration(median(samples))
+	return nil
+}
+
+// rounds depends on the spec and the reference alone.
+func (e *evaluation) rounds(timed []*timedCase) int {
+	if e.Rounds > 0 {
+		return e.Rounds
+	}
+	var round float64
+	for _, c := range timed {
+		round += c.perCall[Reference]
+	}
+	if time.Duration(round) < slowRound {
+		return defaultRounds
+	}
+	e.warn("the reference is slow, so there were only %d rounds; set `rounds` for a narrower interval", slowRounds)
+	return slowRounds
+}
+
+// time runs the rounds. In each case, each side leads in half of them.
+func (e *evaluation) time(timed []*timedCase, rounds int, label string) error {
+	random := rand.New(rand.NewChaCha8(e.seed.derive(label, "order")))
+	leaders := make([][]int, len(timed))
+	for i, c := range timed {
+		leaders[i], c.times, c.checked = random.Perm(roundUp(rounds, 2)), nil, 0
+	}
+	for round := range rounds {
+		for _, i := range random.Perm(len(timed)) {
+			c := timed[i]
+			spare := max(int(float64(checkBudget)/c.perCall[Reference]), int(math.Ceil(leastChecked/float64(rounds)))-c.calls[Reference])
+			times, checked, err := e.pair(c.testCase, e.seed.derive(label, c.index, round), c.calls, Side(leaders[i][round]%2), e.windowLimit(), spare)
+			if err != nil {
+				return err
+			}
+			c.times, c.checked = append(c.times, times), c.checked+checked
+		}
+	}
+	return nil
+}

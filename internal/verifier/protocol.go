@@ -1,0 +1,158 @@
+// Package verifier is what runs in the verifier task, and the host's handle on it.
+// It alone says whether a candidate is right and how fast: it draws the inputs,
+// holds the clock, compares the outputs and does the statistics.
+//
+// The task gets nothing from the host but one socket, over which come requests
+// and the descriptors of arenas and freezers.
+package verifier
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/spec"
+)
+
+// Seed is the secret from which all of one evaluation's inputs derive.
+type Seed [32]byte
+
+// NewSeed draws a seed from the kernel.
+func NewSeed() (s Seed) {
+	_, _ = rand.Read(s[:]) // it cannot fail
+	return s
+}
+
+// ParseSeed reads what String wrote.
+func ParseSeed(text string) (Seed, error) {
+	raw, err := hex.DecodeString(text)
+	if err != nil || len(raw) != len(Seed{}) {
+		return Seed{}, fmt.Errorf("%q is not 64 hexadecimal digits", text)
+	}
+	return Seed(raw), nil
+}
+
+func (s Seed) String() string { return hex.EncodeToString(s[:]) }
+
+// derive returns an independent seed for each list of labels.
+func (s Seed) derive(labels ...any) Seed {
+	mac := hmac.New(sha256.New, s[:])
+	_, _ = fmt.Fprintln(mac, labels...)
+	return Seed(mac.Sum(nil))
+}
+
+// Side is one of the two workers.
+type Side int
+
+// The sides.
+const (
+	Reference Side = iota
+	Candidate
+)
+
+// Setup is all that the verifier knows of a spec.
+type Setup struct {
+	spec.Problem
+	WarmUpTimeout time.Duration // for the first call of each case
+	WindowTimeout time.Duration
+}
+
+// Fault is why an evaluation stopped. With report.Crashed, the verifier knows only
+// that the worker is gone, and leaves the rest to the host.
+type Fault struct {
+	Side    Side
+	Reason  report.Reason
+	Message string
+	Hint    string
+	Failure report.Failure
+}
+
+func (f *Fault) Error() string { return f.Message }
+
+// Result is the outcome of an evaluation in which every check passed.
+type Result struct {
+	Reason   report.Reason
+	Message  string
+	Estimate report.Estimate
+	Cases    []report.Case
+	Warnings []string
+}
+
+type op int
+
+const (
+	opOpen     op = iota // with both arenas
+	opSelfTest           // with the reference's Worker
+	opEvaluate           // with a candidate's Worker
+	opWipe
+)
+
+type request struct {
+	Op    op
+	Setup *Setup
+	Seed  Seed
+}
+
+type response struct {
+	Fault  *Fault
+	Result *Result
+}
+
+const (
+	maxMessage     = 256 << 20
+	maxDescriptors = 4
+)
+
+// send writes a length, with the descriptors attached to it, and then JSON.
+func send(conn *net.UnixConn, message any, files ...*os.File) error {
+	body, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	var fds []int
+	var rights []byte
+	for _, f := range files {
+		fds = append(fds, int(f.Fd()))
+		rights = unix.UnixRights(fds...)
+	}
+	if _, _, err = conn.WriteMsgUnix(binary.BigEndian.AppendUint32(nil, uint32(len(body))), rights, nil); err == nil {
+		_, err = conn.Write(body)
+	}
+	return err
+}
+
+func receive(conn *net.UnixConn, message any) (files []*os.File, err error) {
+	length, control := make([]byte, 4), make([]byte, unix.CmsgSpace(4*maxDescriptors))
+	n, controlLength, _, _, err := conn.ReadMsgUnix(length, control)
+	if err != nil {
+		return nil, err
+	}
+	messages, _ := unix.ParseSocketControlMessage(control[:controlLength]) // the kernel wrote it
+	for _, m := range messages {
+		fds, _ := unix.ParseUnixRights(&m)
+		for _, fd := range fds {
+			files = append(files, os.NewFile(uintptr(fd), "received"))
+		}
+	}
+	size := binary.BigEndian.Uint32(length)
+	if n != len(length) || size > maxMessage {
+		return files, errors.New("malformed message")
+	}
+	body := make([]byte, size)
+	if _, err := io.ReadFull(conn, body); err != nil {
+		return files, err
+	}
+	return files, json.Unmarshal(body, message)
+}

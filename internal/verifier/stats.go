@@ -1,0 +1,135 @@
+package verifier
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/kbench-dev/kbench/internal/report"
+)
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+// intervalRank returns k such that the k-th least and k-th greatest of n samples
+// enclose their true median with 95% confidence, whatever their distribution.
+// Five samples reach only 94%.
+func intervalRank(n int) int {
+	term := math.Pow(0.5, float64(n)) // P(exactly k samples lie below the median)
+	k := 0
+	for tail := term; tail <= 0.025; tail += term {
+		term *= float64(n-k) / float64(k+1)
+		k++
+	}
+	return max(k, 1)
+}
+
+// estimate takes the median and the upper bound from ratios, and the lower bound from cautious.
+func estimate(ratios, cautious []float64) report.Estimate {
+	k := intervalRank(len(ratios))
+	return report.Estimate{
+		Speedup: new(median(ratios)),
+		Low:     new(slices.Sorted(slices.Values(cautious))[k-1]),
+		High:    new(slices.Sorted(slices.Values(ratios))[len(ratios)-k]),
+	}
+}
+
+// netTime is one call's time in a window, less the overhead but never less than 90%.
+func netTime(elapsed, overhead time.Duration, calls int) float64 {
+	return float64(elapsed-min(overhead, elapsed/10)) / float64(calls)
+}
+
+// ratios returns each round's speedup, and the same if the candidate had somehow
+// used all of the overhead for work.
+func (c *timedCase) ratios(overhead time.Duration) (ratios, cautious []float64) {
+	for _, t := range c.times {
+		reference := netTime(t[Reference], overhead, c.calls[Reference])
+		ratios = append(ratios, reference/netTime(t[Candidate], overhead, c.calls[Candidate]))
+		cautious = append(cautious, reference/netTime(t[Candidate], 0, c.calls[Candidate]))
+	}
+	return ratios, cautious
+}
+
+func (c *timedCase) report(overhead time.Duration) report.Case {
+	r := report.Case{
+		Name: c.Name, Vars: c.Vars, Estimate: estimate(c.ratios(overhead)), OverheadNs: int64(overhead),
+		ReferenceCalls: c.calls[Reference], CandidateCalls: c.calls[Candidate], CheckedCalls: c.checked,
+	}
+	var perCall [2][]float64
+	for i, t := range c.times {
+		for side := range t {
+			perCall[side] = append(perCall[side], netTime(t[side], overhead, c.calls[side]))
+		}
+		r.Samples = append(r.Samples, report.Sample{ReferenceNs: tidy(perCall[Reference][i]), CandidateNs: tidy(perCall[Candidate][i])})
+	}
+	r.ReferenceNs, r.CandidateNs = tidy(median(perCall[Reference])), tidy(median(perCall[Candidate]))
+	return r
+}
+
+// tidy drops digits of a time in nanoseconds that no clock resolves.
+func tidy(ns float64) float64 {
+	if ns >= 1000 {
+		return math.Round(ns)
+	}
+	return math.Round(ns*1000) / 1000
+}
+
+// combine returns the estimate for the weighted geometric mean of the cases, round by round.
+func combine(timed []*timedCase, overhead time.Duration) report.Estimate {
+	var weights float64
+	for _, c := range timed {
+		weights += c.Weight
+	}
+	ratios := slices.Repeat([]float64{1}, len(timed[0].times))
+	cautious := slices.Clone(ratios)
+	for _, c := range timed {
+		caseRatios, caseCautious := c.ratios(overhead)
+		for round := range ratios {
+			ratios[round] *= math.Pow(caseRatios[round], c.Weight/weights)
+			cautious[round] *= math.Pow(caseCautious[round], c.Weight/weights)
+		}
+	}
+	return estimate(ratios, cautious)
+}
+
+func (e *evaluation) judge(timed []*timedCase) *Result {
+	r := &Result{Estimate: combine(timed, e.overhead)}
+	for _, c := range timed {
+		r.Cases = append(r.Cases, c.report(e.overhead))
+		if window := r.Cases[len(r.Cases)-1].CandidateNs * float64(c.calls[Candidate]); window < 5*float64(e.overhead) {
+			e.warn("case %s does too little work for its data to be timed well, so its speedup is understated", c.Name)
+		}
+	}
+	r.Reason, r.Message = decide(r.Estimate, r.Cases, e.MinSpeedup, e.GateEach)
+	r.Warnings = e.warnings
+	return r
+}
+
+// decide keeps only what is proved: the whole interval must reach least.
+func decide(overall report.Estimate, cases []report.Case, least float64, each bool) (report.Reason, string) {
+	gates := []report.Case{{Estimate: overall}}
+	if each {
+		gates = append(slices.Clone(cases), gates...)
+	}
+	subject := func(c report.Case) string {
+		if c.Name == "" {
+			return c.String()
+		}
+		return fmt.Sprintf("%s in case %s", c.Estimate, c.Name)
+	}
+	if i := slices.IndexFunc(gates, func(c report.Case) bool { return *c.High < least }); i >= 0 {
+		return report.NotFaster, fmt.Sprintf("correct, but %s is below min_speedup %g", subject(gates[i]), least)
+	}
+	if i := slices.IndexFunc(gates, func(c report.Case) bool { return *c.Low < least }); i >= 0 {
+		return report.Inconclusive, fmt.Sprintf("correct, but %s spans min_speedup %g; more rounds or a quieter machine would narrow it",
+			subject(gates[i]), least)
+	}
+	if *overall.Low > 1 {
+		return report.Faster, fmt.Sprintf("%sx faster than the reference (%s to %s)",
+			report.Ratio(*overall.Speedup), report.Ratio(*overall.Low), report.Ratio(*overall.High))
+	}
+	return report.Correct, fmt.Sprintf("correct, and %s meets min_speedup %g, though no gain is proved", overall, least)
+}

@@ -1,0 +1,108 @@
+package verifier
+
+import (
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kbench-dev/kbench/internal/arena"
+	"github.com/kbench-dev/kbench/internal/cgroup"
+	"github.com/kbench-dev/kbench/internal/report"
+)
+
+// limit is a timeout with the spec's key that sets it.
+type limit struct {
+	time.Duration
+	key string
+}
+
+// startTimeout bounds a runner's start, which involves no code under test.
+var startTimeout = limit{2 * time.Minute, ""}
+
+func (b *bench) windowLimit() limit { return limit{b.WindowTimeout, "limits.run.timeout"} }
+func (b *bench) warmUpLimit() limit { return limit{b.WarmUpTimeout, "limits.build.timeout"} }
+
+// worker is the sealed clock around one task, which is frozen except inside run.
+type worker struct {
+	side    Side
+	arena   *arena.Arena
+	freezer *cgroup.Freezer
+	files   Worker // kept open
+	alive   [1]unix.PollFd
+}
+
+func newWorker(side Side, a *arena.Arena, files Worker) (*worker, error) {
+	freezer, err := cgroup.NewFreezer(files.FreezerControl, files.FreezerState)
+	return &worker{side, a, freezer, files, [1]unix.PollFd{{Fd: int32(files.Alive.Fd())}}}, err
+}
+
+// run times one request: from before the thaw until the kernel confirms the freeze.
+// Whatever the worker does, it does on this clock.
+func (w *worker) run(r arena.Request, timeout limit) (time.Duration, error) {
+	w.arena.Post(r)
+	start := time.Now()
+	if err := w.freezer.Thaw(); err != nil {
+		return 0, w.lost(err)
+	}
+	err := w.settle(timeout)
+	elapsed := time.Since(start)
+	if err == nil && !w.arena.Intact() {
+		err = &Fault{Side: w.side, Reason: report.Tampered, Message: "overwrote the header of its arena"}
+	}
+	return elapsed, err
+}
+
+// settle polls for the worker's answer and then freezes it.
+func (w *worker) settle(timeout limit) error {
+	const lookEvery = time.Millisecond
+	start, next := time.Now(), lookEvery
+	for spins := 1; !w.arena.Answered(); spins++ {
+		if spins%1024 == 0 && time.Since(start) > next {
+			if err := w.look(start, timeout); err != nil {
+				return err
+			}
+			next = time.Since(start) + lookEvery
+		}
+	}
+	for {
+		// On v1, a thread that was being created can miss the request, so it is repeated.
+		if err := w.freezer.Freeze(); err != nil {
+			return w.lost(err)
+		}
+		for next = time.Since(start) + lookEvery; time.Since(start) < next; {
+			if frozen, err := w.freezer.Frozen(); err != nil {
+				return w.lost(err)
+			} else if frozen {
+				return nil
+			}
+		}
+		if err := w.look(start, timeout); err != nil {
+			return err
+		}
+	}
+}
+
+// look reports a worker that has ended or is out of time.
+func (w *worker) look(start time.Time, timeout limit) error {
+	if w.gone(0) {
+		return &Fault{Side: w.side, Reason: report.Crashed}
+	}
+	if time.Since(start) > timeout.Duration {
+		return &Fault{Side: w.side, Reason: report.Timeout, Message: timeout.String(), Failure: report.Failure{Limit: &timeout.key}}
+	}
+	return nil
+}
+
+func (w *worker) gone(waitMilliseconds int) bool {
+	ready, _ := unix.Poll(w.alive[:], waitMilliseconds) // if interrupted, the next look tells
+	return ready > 0
+}
+
+// lost explains a freezer that fails. Its cgroup may have gone with the task.
+func (w *worker) lost(err error) error {
+	if w.gone(1000) {
+		return &Fault{Side: w.side, Reason: report.Crashed}
+	}
+	return fmt.Errorf("drive the freezer: %w", err)
+}
