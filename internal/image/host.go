@@ -4,12 +4,14 @@ package image
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
 
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/files"
@@ -22,6 +24,32 @@ var systemPaths = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", 
 var systemBins = []string{"/usr/local/bin", "/usr/bin", "/bin"}
 
 type bind struct{ source, target string }
+
+// late reports whether the target lies in a mount of the task's own, so that only its runtime can mount it.
+func (b bind) late() bool { return within(b.target, "/tmp") || within(b.target, "/dev") }
+
+// mountInto makes the bind part of the root itself, which gVisor caches, instead
+// of a mount that it asks the host about on every lookup.
+func (b bind) mountInto(root string) error {
+	target := filepath.Join(root, b.target)
+	info, err := os.Stat(b.source)
+	if _, absent := os.Stat(target); err == nil && absent != nil {
+		if info.IsDir() {
+			err = files.Mkdir(target, 0)
+		} else {
+			err = files.Set{b.target: {}}.Write(root, 0)
+		}
+	}
+	for _, flags := range []uintptr{unix.MS_BIND, unix.MS_PRIVATE, unix.MS_BIND | unix.MS_REMOUNT | unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV} {
+		if err == nil {
+			err = unix.Mount(b.source, target, "", flags, "")
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("mount %q read-only: %w", b.source, err)
+	}
+	return nil
+}
 
 // Host is an empty root with the host's compilers and libraries mounted read-only.
 type Host struct {
@@ -57,6 +85,13 @@ func NewHost(session *sandbox.Session, toolchains []string) (*Host, error) {
 	for _, path := range toolchains {
 		if err := h.addToolchain(path); err != nil {
 			return nil, err
+		}
+	}
+	for _, b := range h.binds {
+		if !b.late() {
+			if err := b.mountInto(h.dir); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return h, nil
@@ -125,7 +160,9 @@ func (h *Host) Path() []string {
 func (h *Host) Root(private []string) (sandbox.Root, error) {
 	root := sandbox.Root{Dir: h.dir, Env: []string{"PATH=" + strings.Join(h.Path(), ":"), "LANG=C.UTF-8"}}
 	for _, b := range h.binds {
-		root.Mounts = append(root.Mounts, sandbox.ReadOnly(b.source, b.target))
+		if b.late() {
+			root.Mounts = append(root.Mounts, sandbox.ReadOnly(b.source, b.target))
+		}
 	}
 	for _, mask := range h.masks(private) {
 		cover := h.empty

@@ -5,6 +5,7 @@ package language
 import (
 	"embed"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -16,12 +17,12 @@ import (
 //go:embed runner
 var runners embed.FS
 
-// Where things are mounted in builds and workers.
+// What kbench puts in builds and workers.
 const (
-	SupportDir  = "/kbench/support"  // in a build: Recipe.Support
-	ArtifactDir = "/kbench/artifact" // in a worker: what its own build wrote
-	RunnerPath  = "/kbench/runner"
-	ArenaPath   = "/kbench/arena"
+	// SupportDir holds Recipe.Support in a build, and Arena, Runner and Artifact in a worker.
+	SupportDir = "/kbench"
+	Arena      = "arena"
+	Artifact   = "artifact" // a directory: what the worker's own build wrote
 )
 
 // Names in an artifact.
@@ -50,7 +51,9 @@ func Layout(s *spec.Spec) candidate.Layout {
 }
 
 // WorkerArgs is the command of a worker.
-func WorkerArgs() []string { return []string{RunnerPath, ArenaPath, ArtifactDir + "/" + Library} }
+func WorkerArgs() []string {
+	return []string{path.Join(SupportDir, Runner), path.Join(SupportDir, Arena), path.Join(SupportDir, Artifact, Library)}
+}
 
 // thisProcessor identifies what -march=native means here.
 func thisProcessor() string {

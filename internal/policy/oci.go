@@ -29,16 +29,18 @@ func (r Role) UID() int {
 	return 60801 + slices.Index([]Role{Build, Candidate, Reference, Verifier}, r)
 }
 
-// gVisor's kernel and file server live in the task's cgroup, so they get room on top of its limits.
+// gVisor's kernel and file server live in the task's cgroup, so they get room on top
+// of its limits. Each process that it runs also costs up to ten threads on the host.
 const (
-	runscMemory = 96 << 20
-	runscPids   = 64
+	runscMemory     = 96 << 20
+	runscPids       = 128
+	runscPerProcess = 10
 )
 
 // Enforced returns the memory and process limits to set on the cgroup.
 func (l Limits) Enforced(runtime string) (memory, pids int64) {
 	if runtime == Runsc {
-		return int64(l.Memory) + runscMemory, int64(l.Pids) + runscPids
+		return int64(l.Memory) + runscMemory, runscPerProcess*int64(l.Pids) + runscPids
 	}
 	// runc's own threads count until it hands over to the task.
 	return int64(l.Memory), int64(max(l.Pids, 8))
@@ -96,6 +98,9 @@ func resources(runtime string, limits Limits, cpus []int) oci.SpecOpts {
 		r.CPU = &specs.LinuxCPU{Cpus: cgroup.FormatCPUs(cpus)}
 		r.Pids = &specs.LinuxPids{Limit: &pids}
 		r.Memory = &specs.LinuxMemory{Limit: &memory, Swap: &memory}
+		if runtime == Runsc { // a sleeping thread there costs the host no thread, so gVisor must count it
+			s.Process.Rlimits = append(s.Process.Rlimits, specs.POSIXRlimit{Type: "RLIMIT_NPROC", Soft: uint64(pids), Hard: uint64(pids)})
+		}
 		if !cgroup.CanLimitSwap() {
 			r.Memory = &specs.LinuxMemory{Limit: &memory, Swappiness: new(uint64(0))}
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path"
 	"path/filepath"
 	"sync"
 	"time"
@@ -28,7 +29,6 @@ import (
 type bench struct {
 	*engine
 	dir       string
-	runner    string
 	arenas    [2]*arena.File
 	verifier  *sandbox.Task
 	client    *verifier.Client
@@ -56,7 +56,11 @@ func (b *bench) launchVerifier(ctx context.Context, root sandbox.Root) (err erro
 	}
 	b.undo.add(func() { _ = os.RemoveAll(b.dir) })
 	for side, role := range roles {
-		if b.arenas[side], err = arena.Create(filepath.Join(b.dir, string(role)), verifier.ArenaSize(&b.spec.Problem)); err != nil {
+		dir := filepath.Join(b.dir, string(role))
+		if err := files.Mkdir(dir, 0); err != nil {
+			return err
+		}
+		if b.arenas[side], err = arena.Create(filepath.Join(dir, language.Arena), verifier.ArenaSize(&b.spec.Problem)); err != nil {
 			return err
 		}
 		b.undo.add(b.arenas[side].Remove)
@@ -114,8 +118,11 @@ func listen(dir string) (*net.UnixListener, string, error) {
 
 // startReference tests the spec. It needs the timed CPUs.
 func (b *bench) startReference(ctx context.Context, artifact files.Set) *setback {
-	b.runner = filepath.Join(b.dir, language.Runner)
-	err := files.Set{language.Runner: artifact[language.Runner]}.Write(b.dir, 0)
+	runner := files.Set{}
+	for _, role := range roles {
+		runner[path.Join(string(role), language.Runner)] = artifact[language.Runner]
+	}
+	err := runner.Write(b.dir, 0)
 	if err == nil {
 		b.reference, err = b.startWorker(ctx, verifier.Reference, artifact)
 	}

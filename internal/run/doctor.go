@@ -42,7 +42,7 @@ var probes = []probe{
 	{"no network", `! grep : /proc/net/dev | grep -qvE '^ *(lo|sit0|tunl0|ip6tnl0|ip6gre0|gre0|gretap0|erspan0|ip_vti0|ip6_vti0):'`, ""},
 	{"CPU limit", `[ "$(nproc)" -le 2 ]`, ""}, // gVisor never shows fewer than two
 	{"memory limit", `head -c 512M /dev/zero | tail -n 1 | wc -c`, sandbox.LimitMemory},
-	{"process limit", `for i in $(seq 200); do sleep 60 & done`, sandbox.LimitPids},
+	{"process limit", `for i in $(seq 500); do sleep 60 & done`, sandbox.LimitPids},
 	{"disk limit", `head -c 8M /dev/zero >file`, sandbox.LimitDisk},
 	{"log limit", `head -c 1M /dev/zero`, sandbox.LimitLog},
 	{"timeout", `sleep 10`, sandbox.LimitTimeout},

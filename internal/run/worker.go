@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"os"
+	"path/filepath"
 
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/language"
@@ -45,9 +46,9 @@ func (b *bench) startWorker(ctx context.Context, side verifier.Side, artifact fi
 	if err != nil {
 		return nil, err
 	}
-	dir, err := b.session.NewDir(artifact)
-	w.undo.add(func() { _ = os.RemoveAll(dir) })
-	if err != nil {
+	dir := filepath.Dir(b.arenas[side].Name())
+	w.undo.add(func() { _ = os.RemoveAll(filepath.Join(dir, language.Artifact)) })
+	if err := artifact.Write(filepath.Join(dir, language.Artifact), 0); err != nil {
 		return nil, err
 	}
 	if task.Workspace, err = b.session.NewWorkspace(roles[side], limits.Disk); err != nil {
@@ -55,8 +56,8 @@ func (b *bench) startWorker(ctx context.Context, side verifier.Side, artifact fi
 	}
 	w.undo.add(task.Workspace.Close)
 	task.Args = language.WorkerArgs()
-	task.Mounts = append(task.Mounts, sandbox.ReadOnly(dir, language.ArtifactDir), sandbox.ReadOnly(b.runner, language.RunnerPath),
-		sandbox.Writable(b.arenas[side].Name(), language.ArenaPath))
+	// All of it belongs to root, so only the arena can be written.
+	task.Mounts = append(task.Mounts, sandbox.Writable(dir, language.SupportDir))
 	if w.task, err = b.session.Start(ctx, task); err != nil {
 		return nil, err
 	}

@@ -13,17 +13,16 @@ import (
 
 // Where a workspace appears in a task.
 const (
-	WorkDir = "/workspace"
-	OutDir  = "/out"
+	WorkDir = "/tmp/workspace"
+	OutDir  = "/tmp/output"
 )
 
 const maxInodes = 1 << 16
 
 // Workspace is all that a task can write: one tmpfs of bounded size, which backs
-// its working directory, OutDir, /tmp and /dev/shm.
+// /tmp and /dev/shm. There are no more mounts than that, as each one costs gVisor
+// threads that must be frozen on the clock.
 type Workspace struct{ dir string }
-
-var workspaceParts = []string{WorkDir, OutDir, "/tmp", "/dev/shm"}
 
 // NewWorkspace makes a workspace for role. The caller must Close it after its task.
 func (s *Session) NewWorkspace(role policy.Role, size policy.Size) (*Workspace, error) {
@@ -33,7 +32,7 @@ func (s *Session) NewWorkspace(role policy.Role, size policy.Size) (*Workspace, 
 	}
 	w := &Workspace{dir}
 	err = mountTmpfs(dir, fmt.Sprintf("size=%d,nr_inodes=%d", int64(size), maxInodes))
-	for _, part := range workspaceParts {
+	for _, part := range []string{WorkDir, OutDir, "/dev/shm"} {
 		if err == nil {
 			err = files.Mkdir(w.Path(part), role.UID())
 		}
@@ -45,18 +44,15 @@ func (s *Session) NewWorkspace(role policy.Role, size policy.Size) (*Workspace, 
 	return w, nil
 }
 
-// Path returns the host's path of WorkDir or OutDir. What lies under it is untrusted.
-func (w *Workspace) Path(part string) string { return filepath.Join(w.dir, filepath.Base(part)) }
+// Path returns the host's path of WorkDir or OutDir. Once a task has run, that
+// entry and all under it are untrusted; its parents are mount points.
+func (w *Workspace) Path(part string) string { return filepath.Join(w.dir, part) }
 
 // Close frees the workspace. If it cannot, the session's end does.
 func (w *Workspace) Close() { _ = unmount(w.dir) }
 
 func (w *Workspace) mounts() []specs.Mount {
-	var mounts []specs.Mount
-	for _, part := range workspaceParts {
-		mounts = append(mounts, Writable(w.Path(part), part))
-	}
-	return mounts
+	return []specs.Mount{Writable(w.Path("/tmp"), "/tmp"), Writable(w.Path("/dev/shm"), "/dev/shm")}
 }
 
 func (w *Workspace) full() bool {
