@@ -71,7 +71,7 @@ func Mkdir(dir string, uid int) error {
 	if err := Mkdir(filepath.Dir(dir), uid); err != nil {
 		return err
 	}
-	if err := os.Mkdir(dir, 0o755); err != nil {
+	if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return errors.Join(os.Chmod(dir, 0o755), os.Chown(dir, uid, uid))

@@ -3,6 +3,7 @@
 package image
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -53,7 +54,6 @@ func (b bind) mountInto(root string) error {
 
 // Host is an empty root with the host's compilers and libraries mounted read-only.
 type Host struct {
-	session    *sandbox.Session
 	dir, empty string
 	binds      []bind
 	toolchains []string
@@ -65,7 +65,7 @@ func NewHost(session *sandbox.Session, toolchains []string) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{session: session, dir: filepath.Join(dir, "root"), empty: filepath.Join(dir, "empty")}
+	h := &Host{dir: filepath.Join(dir, "root"), empty: filepath.Join(dir, "empty")}
 	if err := files.Mkdir(filepath.Join(h.dir, "etc"), 0); err != nil {
 		return nil, err
 	}
@@ -169,7 +169,8 @@ func (h *Host) Root(private []string) (sandbox.Root, error) {
 		if info, err := os.Stat(mask.source); err != nil {
 			continue
 		} else if info.IsDir() {
-			if cover, err = h.session.NewDir(nil); err != nil {
+			cover = fmt.Sprintf("%s.%x", h.empty, sha256.Sum256([]byte(mask.target)))
+			if err := files.Mkdir(cover, 0); err != nil {
 				return root, err
 			}
 			// A toolchain may live inside the spec's folder.

@@ -1,14 +1,11 @@
 package run
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"iter"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/fault"
@@ -52,19 +49,6 @@ func (b Batch) private() []string {
 	}
 	return append([]string{b.Store.Dir()}, b.roots...)
 }
-
-// job is one candidate on its way through the pipeline.
-type job struct {
-	built
-	position string // "[3/10] "
-	source   candidate.Source
-	record   report.Record
-	resumed  bool
-	ready    chan struct{} // closed when it is built, or known not to need it
-}
-
-// pending reports whether the job still has no verdict.
-func (j *job) pending() bool { return j.record.Verdict == "" }
 
 // Evaluate judges the batch, and passes each record to emit in the order given,
 // once it is stored. A spec that fails its own test gives an error and no records.
@@ -142,6 +126,7 @@ func Check(ctx context.Context, s *spec.Spec, o Options) (record report.Record, 
 		}
 		j := &job{built: judge.baseline, source: e.reference, record: e.newRecord(s.Reference)}
 		j.record.Compiled, j.record.SourceSHA256 = new(true), &e.reference.SHA256
+		defer j.discard()
 		judge.evaluate(ctx, j, nil)
 		switch record = j.record; {
 		case ctx.Err() != nil:
@@ -154,102 +139,4 @@ func Check(ctx context.Context, s *spec.Spec, o Options) (record report.Record, 
 		return nil
 	})
 	return record, err
-}
-
-// buildAhead yields the batch's jobs in order, each once it is ready. Only a few
-// exist at a time, however long the batch. stop ends the builds and waits for them.
-func (e *engine) buildAhead(ctx context.Context, batch Batch) (jobs iter.Seq[*job], stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	parallel := cmp.Or(e.Jobs, len(e.untimed))
-	paths, queue, slots := make(chan string), make(chan *job, 2*parallel), make(chan struct{}, parallel)
-	// Nothing waits for this one, as a read of standard input cannot be interrupted.
-	go func() {
-		defer close(paths)
-		for path := range batch.Paths {
-			if !send(ctx, paths, path) {
-				return
-			}
-		}
-	}()
-	var running sync.WaitGroup
-	running.Go(func() {
-		defer close(queue)
-		for number := 1; ; number++ {
-			path, ok := receive(ctx, paths)
-			j := &job{position: position(number, len(batch.Names)), ready: make(chan struct{})}
-			if !ok || !send(ctx, slots, struct{}{}) || !send(ctx, queue, j) {
-				return
-			}
-			running.Go(func() {
-				e.prepare(ctx, j, path, batch.Store)
-				close(j.ready)
-				<-slots
-			})
-		}
-	})
-	return func(yield func(*job) bool) {
-			for j := range queue {
-				if <-j.ready; !yield(j) {
-					return
-				}
-			}
-		}, func() {
-			cancel()
-			running.Wait()
-		}
-}
-
-// prepare reads and builds a candidate, unless stored has its verdict.
-func (e *engine) prepare(ctx context.Context, j *job, path string, stored *store.Store) {
-	var err error
-	j.source, err = e.layout.Read(path)
-	j.record = e.newRecord(path)
-	r := &j.record
-	if r.Warnings = j.source.Warnings; j.source.SHA256 != "" {
-		r.SourceSHA256 = &j.source.SHA256
-	}
-	if stored != nil {
-		if earlier, ok := stored.Finished(*r); ok {
-			j.record, j.resumed = earlier, true
-			return
-		}
-	}
-	if err != nil {
-		r.Compiled = new(false)
-		(&setback{reason: report.BadSource, message: err.Error(), failure: report.Failure{Stage: report.StageSource}}).record(r)
-		return
-	}
-	e.Progress.Status("%sbuilding %s", j.position, r.Candidate)
-	j.built = e.build(ctx, verifier.Candidate, j.source)
-	j.source.Files = nil
-	if r.Cached = j.cached; j.setback == nil || !j.setback.transient {
-		r.Compiled, r.Stages.Build = new(j.setback == nil), new(int64(j.took))
-	}
-	if j.setback != nil {
-		j.setback.record(r)
-	}
-}
-
-func position(number, total int) string {
-	if total == 0 {
-		return fmt.Sprintf("[%d] ", number)
-	}
-	return fmt.Sprintf("[%d/%d] ", number, total)
-}
-
-func send[T any](ctx context.Context, to chan<- T, v T) bool {
-	select {
-	case to <- v:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-func receive[T any](ctx context.Context, from <-chan T) (v T, ok bool) {
-	select {
-	case v, ok = <-from:
-	case <-ctx.Done():
-	}
-	return v, ok
 }

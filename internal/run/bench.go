@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path"
 	"path/filepath"
 	"sync"
 	"time"
@@ -55,11 +54,7 @@ func (b *bench) launchVerifier(ctx context.Context, root sandbox.Root) (err erro
 		return err
 	}
 	b.undo.add(func() { _ = os.RemoveAll(b.dir) })
-	for side, role := range roles {
-		dir := filepath.Join(b.dir, string(role))
-		if err := files.Mkdir(dir, 0); err != nil {
-			return err
-		}
+	for side, dir := range b.workerDirs {
 		if b.arenas[side], err = arena.Create(filepath.Join(dir, language.Arena), verifier.ArenaSize(&b.spec.Problem)); err != nil {
 			return err
 		}
@@ -118,13 +113,13 @@ func listen(dir string) (*net.UnixListener, string, error) {
 
 // startReference tests the spec. It needs the timed CPUs.
 func (b *bench) startReference(ctx context.Context, artifact files.Set) *setback {
-	runner := files.Set{}
-	for _, role := range roles {
-		runner[path.Join(string(role), language.Runner)] = artifact[language.Runner]
-	}
-	err := runner.Write(b.dir, 0)
+	runner := files.Set{language.Runner: artifact[language.Runner]}
+	err := errors.Join(runner.Write(b.workerDirs[verifier.Reference], 0), runner.Write(b.workerDirs[verifier.Candidate], 0))
 	if err == nil {
-		b.reference, err = b.startWorker(ctx, verifier.Reference, artifact)
+		b.reference, err = b.newWorker(ctx, verifier.Reference, b.timed.Workers)
+	}
+	if err == nil {
+		err = b.reference.start(ctx, artifact, b.timed.Workers)
 	}
 	if err != nil {
 		return hostSetback(report.StageStart, err)
@@ -142,8 +137,12 @@ func (b *bench) evaluate(ctx context.Context, j *job, seed verifier.Seed) *setba
 			return b.fail(err)
 		}
 	}
-	w, err := b.startWorker(ctx, verifier.Candidate, j.artifact, surroundings(j.source)...)
+	w, err := b.takeWorker(ctx, j)
+	if err == nil {
+		err = w.start(ctx, j.artifact, b.timed.Workers)
+	}
 	if err != nil {
+		j.discard()
 		b.close()
 		return hostSetback(report.StageStart, err)
 	}
@@ -152,7 +151,7 @@ func (b *bench) evaluate(ctx context.Context, j *job, seed verifier.Seed) *setba
 	if err == nil {
 		lapsed = errors.Join(w.task.Verify(), b.reference.task.Verify())
 	}
-	outcome := w.close()
+	outcome := w.task.Stop()
 	if outcome.PeakMemory > 0 {
 		j.record.PeakMemoryBytes = &outcome.PeakMemory
 	}
@@ -182,6 +181,15 @@ func (b *bench) evaluate(ctx context.Context, j *job, seed verifier.Seed) *setba
 	r.Conclude(result.Reason, result.Message)
 	r.Correct, r.Estimate, r.Cases, r.Warnings = new(true), result.Estimate, result.Cases, append(r.Warnings, result.Warnings...)
 	return nil
+}
+
+// takeWorker returns the sandbox that was made ahead for j, or else a new one.
+func (b *bench) takeWorker(ctx context.Context, j *job) (_ *worker, err error) {
+	if j.worker == nil || j.worker.task.Ended() {
+		j.discard()
+		j.worker, err = b.newWorker(ctx, verifier.Candidate, b.timed.Workers, surroundings(j.source)...)
+	}
+	return j.worker, err
 }
 
 // fail closes the bench, and explains an error from the verifier that is no candidate's fault.

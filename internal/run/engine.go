@@ -9,6 +9,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/cache"
 	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/policy"
@@ -29,6 +30,8 @@ type engine struct {
 	toolchain   string // the view's fingerprint
 	specHash    string
 	timed       lease.Timed
+	takeTurns   bool      // builds need the timed CPUs, as there are no others
+	workerDirs  [2]string // by side; empty unless there is timing
 }
 
 // withEngine runs use inside a session, and cleans up after it. With timing, it
@@ -53,6 +56,12 @@ func withEngine(ctx context.Context, s *spec.Spec, o Options, timing bool, use f
 	if err := e.prepareBuilds(); err != nil {
 		return err
 	}
+	for side := 0; timing && side < len(e.workerDirs); side++ {
+		// runc looks for the runner when it creates a sandbox, which may be before it is built.
+		if e.workerDirs[side], err = e.session.NewDir(files.Set{language.Runner: {Executable: true}}); err != nil {
+			return err
+		}
+	}
 	return use(e)
 }
 
@@ -61,7 +70,7 @@ func (e *engine) planTiming() error {
 		return err
 	}
 	timed, spare, err := lease.Plan(e.cores, e.policy.Limits.Run.CPUs)
-	if e.timed = timed; len(spare) > 0 {
+	if e.timed, e.takeTurns = timed, len(spare) == 0; !e.takeTurns {
 		e.untimed = lease.Threads(spare)
 	}
 	return err

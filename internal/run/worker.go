@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 
@@ -14,6 +15,7 @@ import (
 
 // worker is the task of the reference or of one candidate.
 type worker struct {
+	dir    string
 	task   *sandbox.Task
 	handle verifier.Worker
 	undo   undo
@@ -33,54 +35,57 @@ func (u *undo) run() {
 
 var roles = [2]policy.Role{verifier.Reference: policy.Reference, verifier.Candidate: policy.Candidate}
 
-// startWorker gives both sides the same image, runtime, limits and CPUs.
-func (b *bench) startWorker(ctx context.Context, side verifier.Side, artifact files.Set, private ...string) (_ *worker, err error) {
-	w := &worker{}
-	defer func() {
-		if err != nil {
-			w.close()
-		}
-	}()
-	limits := b.policy.Limits.Run
-	task, err := b.task(roles[side], limits, b.timed.Workers, private...)
+// newWorker creates a sandbox with no code in it yet. Both sides get the same
+// image, runtime and limits.
+func (e *engine) newWorker(ctx context.Context, side verifier.Side, cpus []int, private ...string) (*worker, error) {
+	w := &worker{dir: e.workerDirs[side]}
+	limits := e.policy.Limits.Run
+	task, err := e.task(roles[side], limits, cpus, private...)
 	if err != nil {
 		return nil, err
 	}
-	dir := filepath.Dir(b.arenas[side].Name())
-	w.undo.add(func() { _ = os.RemoveAll(filepath.Join(dir, language.Artifact)) })
-	if err := artifact.Write(filepath.Join(dir, language.Artifact), 0); err != nil {
-		return nil, err
-	}
-	if task.Workspace, err = b.session.NewWorkspace(roles[side], limits.Disk); err != nil {
+	if task.Workspace, err = e.session.NewWorkspace(roles[side], limits.Disk); err != nil {
 		return nil, err
 	}
 	w.undo.add(task.Workspace.Close)
 	task.Args = language.WorkerArgs()
 	// All of it belongs to root, so only the arena can be written.
-	task.Mounts = append(task.Mounts, sandbox.Writable(dir, language.SupportDir))
-	if w.task, err = b.session.Start(ctx, task); err != nil {
+	task.Mounts = append(task.Mounts, sandbox.Writable(w.dir, language.SupportDir))
+	if w.task, err = e.session.Create(ctx, task); err != nil {
+		w.undo.run()
 		return nil, err
+	}
+	w.undo.add(func() { w.task.Close() })
+	return w, nil
+}
+
+// start puts an artifact in the worker's directory and starts the runner. No other
+// worker of that side may be running.
+func (w *worker) start(ctx context.Context, artifact files.Set, cpus []int) (err error) {
+	dir := filepath.Join(w.dir, language.Artifact)
+	if err := errors.Join(os.RemoveAll(dir), artifact.Write(dir, 0)); err != nil {
+		return err
+	}
+	if err := w.task.Start(ctx, cpus); err != nil {
+		return err
 	}
 	w.undo.add(func() { w.handle.Close() })
 	if w.handle.FreezerControl, w.handle.FreezerState, err = w.task.OpenFreezer(); err != nil {
-		return nil, err
+		return err
 	}
 	var ended *os.File
 	if w.handle.Alive, ended, err = os.Pipe(); err != nil {
-		return nil, err
+		return err
 	}
 	go func() {
 		<-w.task.Done()
 		_ = ended.Close()
 	}()
-	return w, nil
+	return nil
 }
 
 // close ends the worker, frozen or not.
-func (w *worker) close() (o sandbox.Outcome) {
-	if w.task != nil {
-		o = w.task.Close()
-	}
-	w.undo.run()
-	return o
+func (w *worker) close() sandbox.Outcome {
+	defer w.undo.run()
+	return w.task.Stop()
 }

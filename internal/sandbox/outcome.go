@@ -27,15 +27,24 @@ type Outcome struct {
 	Err error
 }
 
-// Close kills the task if it still runs, removes it, and says how it ended.
+// Close stops the task and removes it.
 func (t *Task) Close() Outcome {
+	defer t.delete()
+	return t.Stop()
+}
+
+// Stop kills the task if it still runs, and says how it ended. It is much quicker than Close.
+func (t *Task) Stop() Outcome {
+	if t.outcome != nil {
+		return *t.outcome
+	}
 	t.Kill()
 	<-t.done
 	if t.exit.Error() != nil {
 		t.group.Kill()
 	}
 	usage, full := t.group.Usage(), t.spec.Workspace.full()
-	t.delete() // also drains the output
+	t.drain()
 	o := Outcome{Status: int(t.exit.ExitCode()), PeakMemory: usage.PeakMemory, Log: t.log.String()}
 	switch exceeded := t.exceeded.Load(); {
 	case t.exit.Error() != nil:
@@ -51,7 +60,22 @@ func (t *Task) Close() Outcome {
 	case exceeded != nil:
 		o.Exceeded = *exceeded
 	}
+	t.outcome = &o
 	return o
+}
+
+// drain waits for the rest of the output. Only a lost shim keeps the pipes open,
+// or a slow reader of the copies, for which Close waits.
+func (t *Task) drain() {
+	drained := make(chan struct{})
+	go func() {
+		t.task.IO().Wait()
+		close(drained)
+	}()
+	select {
+	case <-drained:
+	case <-time.After(time.Second):
+	}
 }
 
 // Run runs a task to its end, or to its timeout.

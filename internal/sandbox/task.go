@@ -47,7 +47,7 @@ type TaskSpec struct {
 	Stdout, Stderr io.Writer // each gets a copy of its stream
 }
 
-// Task is a started task. Its owner must call Close.
+// Task is a created task. Its owner must call Close.
 type Task struct {
 	session   *Session
 	spec      TaskSpec
@@ -62,10 +62,24 @@ type Task struct {
 	exceeded atomic.Pointer[string]
 	kill     chan struct{}
 	killOnce sync.Once
+	outcome  *Outcome // set by Stop
 }
 
-// Start creates and starts a task, after checking that its limits are in force.
+// Start is Create and then Task.Start.
 func (s *Session) Start(ctx context.Context, spec TaskSpec) (*Task, error) {
+	t, err := s.Create(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.Start(ctx, spec.CPUs); err != nil {
+		t.Close()
+		return nil, err
+	}
+	return t, nil
+}
+
+// Create makes a sandbox in which nothing runs yet. This is most of a task's cost.
+func (s *Session) Create(ctx context.Context, spec TaskSpec) (*Task, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -74,13 +88,13 @@ func (s *Session) Start(ctx context.Context, spec TaskSpec) (*Task, error) {
 	defer cancel()
 	t := &Task{session: s, spec: spec, done: make(chan struct{}), kill: make(chan struct{})}
 	t.log = &taskLog{limit: int64(spec.Limits.Log), exceeded: func() { t.exceed(LimitLog) }}
-	if err := t.start(ctx); err != nil {
+	if err := t.create(ctx); err != nil {
 		s.untidy.Store(true)
 		if t.group != nil {
 			t.group.Kill()
 		}
 		t.delete(containerd.WithProcessKill)
-		return nil, fmt.Errorf("start the %s task under %s: %w", spec.Role, spec.Runtime, err)
+		return nil, fmt.Errorf("create the %s task under %s: %w", spec.Role, spec.Runtime, err)
 	}
 	return t, nil
 }
@@ -89,7 +103,7 @@ func detach(ctx context.Context) context.Context {
 	return namespaces.WithNamespace(context.WithoutCancel(ctx), Namespace)
 }
 
-func (t *Task) start(ctx context.Context) error {
+func (t *Task) create(ctx context.Context) error {
 	s, spec := t.session, t.spec
 	id := fmt.Sprintf("%s-%d-%s", s.id, s.serial.Add(1), spec.Role)
 	runtime, err := s.runtimeOptions(spec.Runtime)
@@ -131,19 +145,32 @@ func (t *Task) start(ctx context.Context) error {
 	if t.group, err = cgroup.Of(int(t.task.Pid()), id); err != nil {
 		return err
 	}
-	if err := t.Verify(); err != nil {
-		return err
-	}
 	exited, err := t.task.Wait(detach(ctx))
 	if err != nil {
-		return err
-	}
-	if err := t.task.Start(ctx); err != nil {
 		return err
 	}
 	go t.watch(exited)
 	if stdin != nil {
 		go t.closeStdin(detach(ctx), stdin.ended)
+	}
+	return nil
+}
+
+// Start runs the task on cpus, after checking that its limits are in force.
+func (t *Task) Start(ctx context.Context, cpus []int) (err error) {
+	ctx, cancel := context.WithTimeout(detach(ctx), callTimeout)
+	defer cancel()
+	if !slices.Equal(cpus, t.spec.CPUs) {
+		t.spec.CPUs, err = cpus, t.group.Move(cpus)
+	}
+	if err == nil {
+		err = t.Verify()
+	}
+	if err == nil {
+		err = t.task.Start(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("start the %s task under %s: %w", t.spec.Role, t.spec.Runtime, err)
 	}
 	return nil
 }
@@ -221,6 +248,16 @@ func (t *Task) OpenFreezer() (control, state *os.File, err error) { return t.gro
 
 // Done is closed when the task has exited, or containerd has lost it.
 func (t *Task) Done() <-chan struct{} { return t.done }
+
+// Ended reports whether Done is closed.
+func (t *Task) Ended() bool {
+	select {
+	case <-t.done:
+		return true
+	default:
+		return false
+	}
+}
 
 // Kill ends the task without waiting.
 func (t *Task) Kill() { t.killOnce.Do(func() { close(t.kill) }) }

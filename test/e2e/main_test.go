@@ -1,0 +1,204 @@
+// Package e2e tests the real binary against real containerd, runc, runsc and gcc.
+// It needs root, so it runs only with KBENCH_E2E=1, which `make test` sets.
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/test/harness"
+)
+
+var host *harness.Host
+
+// slowness stretches every deadline, for the emulated guest.
+var slowness time.Duration = 1
+
+func TestMain(m *testing.M) {
+	if os.Getenv("KBENCH_E2E") == "" {
+		fmt.Println("the end-to-end tests need root and are off; `make test` runs them")
+		return
+	}
+	if inGuest() {
+		slowness = 12
+	}
+	var err error
+	if host, err = harness.New(); err == nil {
+		status := m.Run()
+		if err = host.Close(); err == nil {
+			os.Exit(status)
+		}
+	}
+	fmt.Println(err)
+	os.Exit(1)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eachRuntime(t *testing.T, test func(t *testing.T, runtime string)) {
+	for _, runtime := range harness.Runtimes {
+		t.Run(runtime, func(t *testing.T) { test(t, runtime) })
+	}
+}
+
+type files = map[string]string
+
+// project is a directory that kbench runs in. When its test ends, nothing may be left of the runs.
+type project struct {
+	t   *testing.T
+	dir string
+}
+
+func at(t *testing.T, dir string) project {
+	t.Cleanup(func() {
+		if err := harness.Await(5*time.Second*slowness, host.Residue); err != nil {
+			t.Error(err)
+		}
+	})
+	dir, err := filepath.Abs(dir)
+	must(t, err)
+	return project{t, dir}
+}
+
+func newProject(t *testing.T, contents files) project {
+	p := at(t, t.TempDir())
+	p.write(contents)
+	return p
+}
+
+// chainProject has harness.Chain as its problem, with a wide margin around min_speedup.
+func chainProject(t *testing.T, moreSpec string, contents files) project {
+	p := newProject(t, files{
+		"kbench.yaml": harness.ChainSpec + "min_speedup: 2\n" + moreSpec,
+		"reference.c": harness.Chain(8, ""), "fast.c": fast(""),
+	})
+	p.write(contents)
+	return p
+}
+
+// fast is a candidate of chainProject that is kept, unless before stops it.
+func fast(before string) string { return harness.Chain(1, before) }
+
+// once runs C statements in a candidate's first call only.
+func once(statements string) string {
+	return "static int calls; if (calls++ == 0) {" + statements + ";}"
+}
+
+func (p project) write(contents files) { must(p.t, harness.WriteFiles(p.dir, contents)) }
+
+func (p project) path(name string) string { return filepath.Join(p.dir, name) }
+
+func (p project) read(name string) string {
+	p.t.Helper()
+	text, err := os.ReadFile(p.path(name))
+	must(p.t, err)
+	return string(text)
+}
+
+func (p project) command(args ...string) *exec.Cmd { return host.Command(p.dir, args...) }
+
+// run runs kbench, and insists on a status.
+func (p project) run(status int, args ...string) harness.Result {
+	p.t.Helper()
+	return p.finish(status, p.command(args...))
+}
+
+func (p project) finish(status int, cmd *exec.Cmd) harness.Result {
+	p.t.Helper()
+	result := harness.Run(cmd)
+	if result.Status != status {
+		p.t.Fatalf("%q: want status %d, got %s", cmd.Args[1:], status, result)
+	}
+	return result
+}
+
+// judge returns one record for each path.
+func (p project) judge(paths []string, flags ...string) []report.Record {
+	p.t.Helper()
+	cmd := p.command(slices.Concat([]string{"run", ".", "-", "--format", "jsonl", "--require", "nothing"}, flags)...)
+	cmd.Stdin = strings.NewReader(strings.Join(paths, "\n"))
+	result := p.finish(0, cmd)
+	records := parse(p.t, result.Stdout)
+	if len(records) != len(paths) || strings.Contains(result.Stderr, "retrying") {
+		p.t.Fatalf("want %d records at the first try, got %s", len(paths), result)
+	}
+	return records
+}
+
+func parse(t *testing.T, lines string) []report.Record {
+	t.Helper()
+	records, err := harness.Records(lines)
+	must(t, err)
+	return records
+}
+
+// expect checks a record's reason, and that its message has each phrase.
+func expect(t *testing.T, r report.Record, reason report.Reason, phrases ...string) {
+	t.Helper()
+	if r.Reason != reason || r.Verdict != reason.Verdict() {
+		t.Errorf("%s: want %s, got %s %s: %s\n%s", r.Candidate, reason, r.Verdict, r.Reason, r.Message, logOf(r))
+		return
+	}
+	contains(t, r.Candidate+"'s message", r.Message, phrases...)
+}
+
+func logOf(r report.Record) string {
+	if r.Failure == nil || r.Failure.Log == nil {
+		return ""
+	}
+	return *r.Failure.Log
+}
+
+func contains(t *testing.T, what, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			t.Errorf("%s lacks %q:\n%s", what, phrase, report.Clip(text, 4000))
+		}
+	}
+}
+
+func lacks(t *testing.T, what, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if strings.Contains(text, phrase) {
+			t.Errorf("%s has %q:\n%s", what, phrase, report.Clip(text, 4000))
+		}
+	}
+}
+
+// outcome is a candidate's source and what must come of it.
+type outcome struct {
+	path, source string
+	reason       report.Reason
+	phrases      []string
+}
+
+func (p project) expectAll(outcomes []outcome, flags ...string) []report.Record {
+	p.t.Helper()
+	var paths []string
+	for _, o := range outcomes {
+		if paths = append(paths, o.path); o.source != "" {
+			p.write(files{o.path: o.source})
+		}
+	}
+	records := p.judge(paths, flags...)
+	for i, o := range outcomes {
+		expect(p.t, records[i], o.reason, o.phrases...)
+	}
+	return records
+}
+
+func saying(phrases ...string) []string { return phrases }

@@ -1,0 +1,3 @@
+#include "problem.h"
+
+KERNEL { fast(ARGS); }
