@@ -70,7 +70,7 @@ func runBatch(s settings, o run.Options, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if batch.Seed = seed; out != "" {
+	if batch.Seed, o.OutDir = seed, out; out != "" {
 		if batch.Store, err = store.Open(out, s.GetBool("resume")); err != nil {
 			return err
 		}

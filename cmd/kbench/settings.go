@@ -123,6 +123,18 @@ func (s settings) oneOf(key string, values []string) (string, error) {
 	return s.GetString(key), nil
 }
 
+// gpus returns nil for all of them, and an empty list for none.
+func (s settings) gpus() []string {
+	list, set := s.GetString("gpus"), true
+	if list == "" {
+		list, set = os.LookupEnv("CUDA_VISIBLE_DEVICES")
+	}
+	if !set || list == "all" {
+		return nil
+	}
+	return append([]string{}, strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })...)
+}
+
 func (s settings) sandbox() sandbox.Config {
 	return sandbox.Config{Address: s.GetString("address"), StateDir: s.GetString("state-dir")}
 }
@@ -134,6 +146,7 @@ func (s settings) options() (run.Options, error) {
 		Configured: run.Isolation{Policy: s.GetString("policy"), Runtime: s.GetString("runtime")},
 		Toolchains: s.paths("toolchain"),
 		CacheDir:   cmp.Or(s.GetString("cache"), cache.DefaultDir),
+		GPUs:       s.gpus(),
 		Version:    version(),
 		Progress:   newProgress(s.GetBool("quiet")),
 	}

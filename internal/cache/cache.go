@@ -47,7 +47,7 @@ func Open(dir string, limit int64) (*Cache, error) {
 
 // Key hashes the parts that decide an artifact.
 func Key(parts ...any) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", parts))
 	return hex.EncodeToString(sum[:])
 }
 

@@ -40,23 +40,6 @@ var hierarchies = sync.OnceValues(func() ([]*mountinfo.Info, error) {
 	return mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup"))
 })
 
-// PathFor returns the OCI cgroupsPath for a task. It nests the task under the
-// caller's cgroup, or on v2 beside it, so that limits set from above still hold.
-func PathFor(session, task string) (string, error) {
-	if !Unified() {
-		return task, nil
-	}
-	parent, err := Parent(session)
-	return filepath.Join(strings.TrimPrefix(parent, root), task), err
-}
-
-// Parent returns the directory that holds a session's tasks on v2. While it has
-// controllers enabled, the kernel refuses to let systemd disable them above it.
-func Parent(session string) (string, error) {
-	own, err := membership(os.Getpid())
-	return filepath.Join(root, filepath.Dir(own[""]), session), err
-}
-
 // membership maps each controller of a process to its path. The v2 path is under "".
 func membership(pid int) (map[string]string, error) {
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))

@@ -56,7 +56,7 @@ func (s Set) Write(dir string, uid int) error {
 		if err := os.WriteFile(target, file.Data, mode); err != nil {
 			return err
 		}
-		if err := errors.Join(os.Chmod(target, mode), os.Chown(target, uid, uid)); err != nil {
+		if err := errors.Join(os.Chmod(target, mode), chown(target, uid)); err != nil {
 			return err
 		}
 	}
@@ -74,7 +74,14 @@ func Mkdir(dir string, uid int) error {
 	if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return errors.Join(os.Chmod(dir, 0o755), os.Chown(dir, uid, uid))
+	return errors.Join(os.Chmod(dir, 0o755), chown(dir, uid))
+}
+
+func chown(path string, uid int) error {
+	if uid == os.Geteuid() {
+		return nil
+	}
+	return os.Chown(path, uid, uid)
 }
 
 // Reader reads within bounds that cover all of its calls together.

@@ -147,7 +147,10 @@ func (b *Builder) compile(output string, sources ...string) string {
 		args = append(args, "-Wl,--require-defined="+b.spec.Prepare)
 	}
 	for _, source := range sources {
-		args = append(args, "./"+source) // a name that starts with - or @ is not an option
+		if strings.ContainsAny(source[:1], "-@") { // or it would be an option
+			source = "./" + source
+		}
+		args = append(args, source)
 	}
 	return shell(slices.Concat(args, []string{"-x", "none"}, b.build.Flags, []string{"-lm"})...)
 }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kbench-dev/kbench/internal/flock"
@@ -40,6 +41,14 @@ func CPUResources(cpus []int) []string {
 		names[i] = fmt.Sprintf("cpu%d", cpu)
 	}
 	return names
+}
+
+// Describe names what r waits for.
+func (r Request) Describe() string {
+	if i := slices.IndexFunc(r.Resources, func(name string) bool { return !strings.HasPrefix(name, "cpu") }); i >= 0 {
+		return r.Resources[i]
+	}
+	return "the timed CPUs"
 }
 
 func (r Request) conflicts(other Request) bool {

@@ -56,7 +56,7 @@ func Options(role Role, runtime string, limits Limits, cpus []int) []oci.SpecOpt
 		oci.WithoutMounts("/run", "/dev/shm", "/dev/mqueue"), // each would be writable, outside the workspace
 		edit(maskProc),
 		resources(runtime, limits, cpus),
-		edit(filterSyscalls), // last, as the default profile depends on the capabilities
+		filterSyscalls(runtime), // last, as the default profile depends on the capabilities
 	}
 }
 
@@ -118,7 +118,11 @@ var offTheClock = []string{
 // needless lists calls that no compiler or kernel under test has a use for.
 var needless = []string{"ptrace", "process_vm_readv", "process_vm_writev", "modify_ldt", "socketcall", "fanotify_mark", "name_to_handle_at"}
 
-func filterSyscalls(s *specs.Spec) {
+func filterSyscalls(runtime string) oci.SpecOpts {
+	return edit(func(s *specs.Spec) { s.Linux.Seccomp = seccompProfile(s, runtime) })
+}
+
+func seccompProfile(s *specs.Spec, runtime string) *specs.LinuxSeccomp {
 	profile := seccomp.DefaultProfile(s)
 	profile.Architectures = nil // the native one only
 	var rules []specs.LinuxSyscall
@@ -126,6 +130,10 @@ func filterSyscalls(s *specs.Spec) {
 		rule.Names = slices.DeleteFunc(slices.Clone(rule.Names), func(name string) bool {
 			return name == "socket" || slices.Contains(offTheClock, name) || slices.Contains(needless, name)
 		})
+		// The C library falls back from clone3 on ENOSYS, but gVisor turns every refusal into EPERM.
+		if runtime == Runsc && slices.Equal(rule.Names, []string{"clone3"}) {
+			rule.Action, rule.ErrnoRet = specs.ActAllow, nil
+		}
 		if len(rule.Names) > 0 {
 			rules = append(rules, rule)
 		}
@@ -138,5 +146,5 @@ func filterSyscalls(s *specs.Spec) {
 		})
 	}
 	profile.Syscalls = rules
-	s.Linux.Seccomp = profile
+	return profile
 }

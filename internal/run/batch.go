@@ -42,18 +42,10 @@ func FindBatch(s *spec.Spec, paths []string, stdin io.Reader, progress *report.P
 	return Batch{Paths: slices.Values(found), Names: found, roots: paths}, err
 }
 
-// private lists what the batch adds to the paths that no task may see.
-func (b Batch) private() []string {
-	if b.Store == nil {
-		return b.roots
-	}
-	return append([]string{b.Store.Dir()}, b.roots...)
-}
-
 // Evaluate judges the batch, and passes each record to emit in the order given,
 // once it is stored. A spec that fails its own test gives an error and no records.
 func Evaluate(ctx context.Context, s *spec.Spec, o Options, batch Batch, emit func(report.Record) error) error {
-	o.Private = batch.private()
+	o.Private = batch.roots
 	return withEngine(ctx, s, o, true, func(e *engine) error {
 		jobs, stop := e.buildAhead(ctx, batch)
 		defer stop()
@@ -93,7 +85,7 @@ func Evaluate(ctx context.Context, s *spec.Spec, o Options, batch Batch, emit fu
 // Build compiles the reference and the batch into the cache. The record of a
 // candidate that compiles has no verdict.
 func Build(ctx context.Context, s *spec.Spec, o Options, batch Batch, emit func(report.Record) error) error {
-	o.Private = batch.private()
+	o.Private = batch.roots
 	return withEngine(ctx, s, o, false, func(e *engine) error {
 		jobs, stop := e.buildAhead(ctx, batch)
 		defer stop()

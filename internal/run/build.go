@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -43,7 +42,7 @@ func (e *engine) build(ctx context.Context, side verifier.Side, source candidate
 	recipe := e.builders[side].Recipe(source.Files)
 	// The limits are in the key so that a verdict never depends on what is cached.
 	key := cache.Key(source.Files.Hash(), recipe.Args, recipe.Env, e.builders[side].Headers(), recipe.Machine,
-		e.toolchain, e.spec.Env, fmt.Sprint(limits))
+		e.toolchain, e.spec.Env, limits)
 	start := time.Now()
 	if b.artifact, b.cached = e.cache.Get(key); b.cached {
 		b.took = time.Since(start)
@@ -120,7 +119,7 @@ func (e *engine) runBuild(ctx context.Context, source candidate.Source, recipe l
 	}
 	task.Workspace, task.Args, task.Env = workspace, recipe.Args, append(recipe.Env, task.Env...)
 	task.Mounts = append(task.Mounts, sandbox.ReadOnly(support, language.SupportDir))
-	return e.session.Run(ctx, task)
+	return e.run(ctx, task)
 }
 
 // surroundings lists where other candidates are likely to lie. A path read from

@@ -2,7 +2,6 @@ package run
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"sync"
 
@@ -88,9 +87,9 @@ func (e *engine) prepareBuilds() (err error) {
 	}
 	e.toolchain = e.view.Fingerprint()
 	if info, err := os.Stat(e.builders[verifier.Candidate].Compiler()); err == nil {
-		e.toolchain = cache.Key(e.toolchain, fmt.Sprint(info.Size(), info.ModTime().UnixNano()))
+		e.toolchain = cache.Key(e.toolchain, info.Size(), info.ModTime().UnixNano())
 	}
-	e.specHash = cache.Key(e.spec.Text, e.reference.Files.Hash(), e.builders[verifier.Candidate].Headers())
+	e.specHash = cache.Key(string(e.spec.Text), e.reference.Files.Hash(), e.builders[verifier.Candidate].Headers())
 	return nil
 }
 
@@ -104,13 +103,18 @@ func (e *engine) newRecord(path string) report.Record {
 
 // retry gives attempt a second try if the machinery, not the code, failed the first.
 func (e *engine) retry(ctx context.Context, what string, attempt func() *setback) *setback {
-	s := attempt()
-	if s == nil || !s.transient || ctx.Err() != nil {
-		return s
+	for try := 1; ; try++ {
+		s := attempt()
+		if s == nil || !s.transient || ctx.Err() != nil {
+			return s
+		}
+		// After the last try too, so that the next candidate has both of its own.
+		if err := e.session.Recover(ctx); err != nil {
+			return hostSetback(s.failure.Stage, err)
+		}
+		if try == 2 {
+			return s
+		}
+		e.Progress.Note("retrying %s: %s", what, s.message)
 	}
-	e.Progress.Note("retrying %s: %s", what, s.message)
-	if err := e.session.Recover(ctx); err != nil {
-		return hostSetback(s.failure.Stage, err)
-	}
-	return attempt()
 }

@@ -69,5 +69,5 @@ func (h *host) exec(ctx context.Context, limits policy.Limits, c Command) (sandb
 	// It also reports a missing command in the usual way.
 	task.Args = append([]string{"/bin/sh", "-c", `(exec "$@"); exit $?`, "kbench"}, c.Args...)
 	task.Stdin, task.Stdout, task.Stderr = c.Stdin, c.Stdout, c.Stderr
-	return h.session.Run(ctx, task)
+	return h.run(ctx, task)
 }

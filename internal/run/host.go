@@ -33,6 +33,8 @@ type Options struct {
 	CacheSize  int64
 	Jobs       int      // builds at once; 0 for one per CPU
 	Private    []string // paths that no task may see, besides the spec's own
+	GPUs       []string // indices or UUIDs; nil for all
+	OutDir     string   // the run's folder, or ""
 	Version    string
 	Progress   *report.Progress
 }
@@ -71,6 +73,9 @@ func newHost(s *spec.Spec, o Options) (_ *host, err error) {
 	h.policy.Runtime = cmp.Or(o.Chosen.Runtime, h.policy.Runtime)
 	h.base, h.policy.Limits = h.policy.Limits, h.policy.Limits.With(s.Limits)
 
+	if s.Image != "" || len(s.Setup) > 0 {
+		return nil, fault.Usage("use `image: host` with `toolchains`", "%s: other images and `setup` are not supported yet", s.Path)
+	}
 	h.Toolchains = slices.Concat(o.Toolchains, s.Toolchains)
 	for _, toolchain := range h.Toolchains {
 		if err := image.CheckToolchain(toolchain); err != nil {
@@ -96,7 +101,7 @@ func (h *host) open(ctx context.Context) (err error) {
 		return err
 	}
 	dirs := h.session.Dirs()
-	h.Private = slices.Concat(h.Private, h.spec.Private(), []string{h.CacheDir, dirs.Run, dirs.Data})
+	h.Private = slices.Concat(h.Private, h.spec.Private(), []string{h.OutDir, h.CacheDir, dirs.Run, dirs.Data})
 	h.Private = slices.DeleteFunc(h.Private, func(path string) bool { return path == "" })
 	return nil
 }
@@ -115,6 +120,11 @@ func (h *host) task(role policy.Role, limits policy.Limits, cpus []int, private 
 	return sandbox.TaskSpec{Role: role, Runtime: h.policy.Runtime, Limits: limits, CPUs: cpus, Root: root, Env: h.spec.Env}, err
 }
 
+// run runs an untimed task to its end.
+func (h *host) run(ctx context.Context, task sandbox.TaskSpec) (sandbox.Outcome, error) {
+	return h.session.Run(ctx, task)
+}
+
 // share leases up to n CPUs for untimed work, alongside any other such work.
 func (h *host) share(ctx context.Context, n int, purpose string) ([]int, *lease.Lease, error) {
 	cpus := make([]int, min(n, len(h.untimed)))
@@ -131,7 +141,7 @@ func (h *host) acquire(ctx context.Context, r lease.Request) (*lease.Lease, erro
 	return lease.Host.Acquire(ctx, r, func(ahead []lease.Request) {
 		ahead = slices.DeleteFunc(ahead, func(other lease.Request) bool { return other.PID == os.Getpid() })
 		if len(ahead) > 0 {
-			h.Progress.Status("waiting for the timed CPUs: process %d is %s%s", ahead[0].PID, ahead[0].Purpose, andMore(len(ahead)-1))
+			h.Progress.Status("waiting for %s: process %d is %s%s", r.Describe(), ahead[0].PID, ahead[0].Purpose, andMore(len(ahead)-1))
 		}
 	})
 }

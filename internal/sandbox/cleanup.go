@@ -125,8 +125,8 @@ func (s *Session) remove(ctx context.Context) error {
 	var err error
 	if s.untidy.Load() {
 		err = s.sweep(ctx)
-	} else if parent, parentErr := cgroup.Parent(s.id); parentErr == nil && cgroup.Unified() {
-		_ = os.Remove(parent) // absent if no task ran
+	} else {
+		cgroup.RemoveParent(s.cgroups)
 	}
 	if s.client != nil {
 		_ = s.client.Close()

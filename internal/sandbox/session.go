@@ -8,6 +8,7 @@ package sandbox
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -21,6 +22,7 @@ import (
 	"github.com/containerd/log"
 	"golang.org/x/sys/unix"
 
+	"github.com/kbench-dev/kbench/internal/cgroup"
 	"github.com/kbench-dev/kbench/internal/daemon"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/files"
@@ -49,6 +51,7 @@ type Session struct {
 	endpoint *daemon.Endpoint
 	client   *containerd.Client
 	guard    *exec.Cmd
+	cgroups  string // the parent of the tasks' cgroups
 
 	serial   atomic.Int64
 	untidy   atomic.Bool // some task was not removed in the ordinary way
@@ -70,6 +73,11 @@ func (c Config) prepare() (daemon.Dirs, error) {
 	return dirs, os.MkdirAll(sessionsDir(dirs), 0o700)
 }
 
+// Prefix starts the name of every session, container and cgroup made with these directories.
+func Prefix(dirs daemon.Dirs) string {
+	return fmt.Sprintf("kbench-%.2x", sha256.Sum256([]byte(dirs.Run)))
+}
+
 func sessionsDir(dirs daemon.Dirs) string { return filepath.Join(dirs.Run, "sessions") }
 
 // Open removes what dead sessions left, and starts a new one. The caller must Close it.
@@ -79,9 +87,9 @@ func Open(ctx context.Context, config Config) (_ *Session, err error) {
 		return nil, err
 	}
 	_, _ = collect(ctx, dirs) // `kbench gc` explains what cannot be removed
-	var random [6]byte
+	var random [5]byte
 	_, _ = rand.Read(random[:])
-	s := &Session{id: fmt.Sprintf("kbench-%x", random), dirs: dirs, address: daemon.Choose(config.Address, daemon.SystemSocket)}
+	s := &Session{id: fmt.Sprintf("%s%x", Prefix(dirs), random), dirs: dirs, address: daemon.Choose(config.Address, daemon.SystemSocket)}
 	if err := s.register(ctx); err != nil {
 		return nil, err
 	}
@@ -91,6 +99,9 @@ func Open(ctx context.Context, config Config) (_ *Session, err error) {
 		}
 	}()
 	if err := s.startGuard(); err != nil {
+		return nil, err
+	}
+	if s.cgroups, err = cgroup.NewParent(ctx, s.id, s.guard.Process.Pid); err != nil {
 		return nil, err
 	}
 	if err := mountTmpfs(s.dir(), "size=100%,nr_inodes=0"); err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -41,7 +42,8 @@ type TaskSpec struct {
 	Workspace *Workspace // nil for a task that can write nothing
 	Mounts    []specs.Mount
 	Args      []string
-	Env       []string // on top of the root's
+	Env       []string     // on top of the root's
+	Devices   oci.SpecOpts // applied last; nil for a task with no GPU
 
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer // each gets a copy of its stream
@@ -112,10 +114,6 @@ func (t *Task) create(ctx context.Context) error {
 	}
 	runtime.IoUid, runtime.IoGid = uint32(spec.Role.UID()), uint32(spec.Role.UID())
 	runtime.NoNewKeyring = spec.Runtime == policy.Runc // seccomp bars the keyring, and new ones run out
-	cgroupPath, err := cgroup.PathFor(s.id, id)
-	if err != nil {
-		return err
-	}
 	options := []containerd.NewContainerOpts{
 		containerd.WithRuntime(s.endpoint.Runtime, runtime),
 		containerd.WithContainerLabels(map[string]string{sessionLabel: s.id}),
@@ -123,7 +121,7 @@ func (t *Task) create(ctx context.Context) error {
 	if spec.Root.Image != nil {
 		options = append(options, containerd.WithSnapshotter(spec.Root.Snapshotter), containerd.WithNewSnapshotView(id, spec.Root.Image))
 	}
-	options = append(options, containerd.WithNewSpec(append(spec.Options(), oci.WithCgroup(cgroupPath))...))
+	options = append(options, containerd.WithNewSpec(append(spec.Options(), oci.WithCgroup(path.Join(s.cgroups, id)))...))
 	if t.container, err = s.client.NewContainer(ctx, id, options...); err != nil {
 		return err
 	}
@@ -190,6 +188,9 @@ func (spec TaskSpec) Options() []oci.SpecOpts {
 		oci.WithEnv([]string{"HOME=/tmp", "USER=kbench"}), oci.WithEnv(spec.Root.Env), oci.WithEnv(spec.Env))
 	if spec.Root.Dir != "" {
 		options = append(options, oci.WithRootFSPath(spec.Root.Dir))
+	}
+	if spec.Devices != nil {
+		options = append(options, spec.Devices)
 	}
 	return options
 }

@@ -54,10 +54,7 @@ func Parse(path string, text []byte) (*Spec, error) {
 	m.Need("language", "c")
 	available(m.Get("device"), []string{"cpu"}, "gpu")
 	available(m.Get("timing"), []string{"sealed"}, "audited")
-	if image := m.Get("image"); image.Text("host") != "host" {
-		image.Failf("use `image: host`, with `toolchains` for compilers outside /usr", "other images are not supported yet")
-	}
-	unavailable(m, "setup", "verifier")
+	unavailable(m, "verifier")
 
 	dir := folder(filepath.Dir(path))
 	absolute, err := filepath.Abs(string(dir))
@@ -73,6 +70,8 @@ func Parse(path string, text []byte) (*Spec, error) {
 		Source:     parseSource(m.Get("source"), "kernel."+language),
 		Entry:      parseIdentifier(m.Need("entry", "softmax")),
 		Build:      dir.parseBuild(m.Get("build")),
+		Image:      dir.parseImage(m.Get("image")),
+		Setup:      parseSetup(m.Get("setup")),
 		Env:        parseEnv(m.Get("env")),
 		Policy:     dir.parsePolicy(m.Get("policy")),
 		Limits:     policy.ParseStages(m.Get("limits")),
@@ -149,6 +148,31 @@ func parseEnv(n yamlfile.Node) []string {
 	return env
 }
 
+// parseCommand reads a list of arguments, or a line for the shell.
+func parseCommand(n yamlfile.Node) []string {
+	if !n.Present() {
+		return nil
+	}
+	if !n.IsList() {
+		return []string{"sh", "-c", n.Text("")}
+	}
+	command := n.Strings()
+	if len(command) == 0 {
+		n.Failf("write the program and its arguments, as in [python3, gen.py]", "the command is empty")
+	}
+	return command
+}
+
+func parseSetup(n yamlfile.Node) (commands [][]string) {
+	if n.Present() && !n.IsList() {
+		return [][]string{parseCommand(n)}
+	}
+	for _, item := range n.List() {
+		commands = append(commands, parseCommand(item))
+	}
+	return commands
+}
+
 // folder is the directory that a spec's paths are relative to.
 type folder string
 
@@ -180,15 +204,26 @@ func (f folder) parseBuild(n yamlfile.Node) Build {
 	for _, item := range m.Get("include").List() {
 		b.Include = append(b.Include, f.existing(item, isFileOrDir, "a header or a directory"))
 	}
-	if command := m.Get("command"); command.IsList() {
-		b.Command = command.Strings()
-	} else if command.Present() {
-		b.Command = []string{"sh", "-c", command.Text("")}
-	}
+	b.Command = parseCommand(m.Get("command"))
 	if len(b.Command) > 0 && (len(b.Flags) > 0 || b.Arch != "") {
 		m.Get("command").Failf("move them into the command", "replaces the compiler call, so flags and arch would be ignored")
 	}
 	return b
+}
+
+var archivePath = regexp.MustCompile(`^\.{0,2}/|\.(tar|tar\.gz|tgz|tar\.zst)$`)
+
+func (f folder) parseImage(n yamlfile.Node) string {
+	switch name := n.Text("host"); {
+	case name == "host":
+		return ""
+	case name == "":
+		n.Failf("write host, a registry reference or the path of an archive", "is empty")
+	case !archivePath.MatchString(name):
+		return name
+	}
+	path, _ := filepath.Abs(f.existing(n, fs.FileMode.IsRegular, "an image archive")) // Parse has used Abs already
+	return path
 }
 
 func (f folder) parsePolicy(n yamlfile.Node) string {

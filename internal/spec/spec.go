@@ -33,6 +33,8 @@ type Spec struct {
 
 	Build          Build
 	ReferenceBuild Build
+	Image          string     // a registry reference, the absolute path of an archive, or "" for the host
+	Setup          [][]string // commands
 	Toolchains     []string
 	Env            []string      // NAME=value
 	Policy         string        // "" if the spec names none

@@ -70,9 +70,6 @@ func Open(path string, resume bool) (*Store, error) {
 	return s, nil
 }
 
-// Dir returns the folder's path.
-func (s *Store) Dir() string { return s.dir.Name() }
-
 func (s *Store) path(name string) string { return filepath.Join(s.dir.Name(), name) }
 
 func (s *Store) load(resume bool) error {
@@ -116,9 +113,8 @@ func scan(f *os.File, visit func(report.Record, span) error) (end int64, err err
 		at := span{end, int64(len(bytes.TrimSuffix(line, []byte("\n")))) + 1}
 		var r report.Record
 		parseErr := json.Unmarshal(line, &r)
-		_, peekErr := reader.Peek(1)
 		switch {
-		case parseErr != nil && peekErr != nil:
+		case parseErr != nil && err != nil: // no newline
 			return end, nil
 		case len(bytes.TrimSpace(line)) == 0:
 		case r.Schema > report.Schema:

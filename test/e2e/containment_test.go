@@ -62,7 +62,7 @@ func TestBuildLimits(t *testing.T) {
 		records := p.expectAll([]outcome{
 			{"endless_device.c", "#include \"/dev/zero\"\n", report.OutOfMemory, saying("256MiB", "limits.build.memory")},
 			{"endless_include.c", "#include __FILE__\n#include __FILE__\n", report.LimitExceeded, saying("limits.build.log")},
-			{"huge_object.c", `__asm__(".data; .fill 64000000, 1, 1");` + fast(""), report.LimitExceeded, saying("8MiB", "limits.build.disk")},
+			{"huge_object.c", `__asm__(".data; .fill 64000000, 1, 1");` + "\n" + fast(""), report.LimitExceeded, saying("8MiB", "limits.build.disk")},
 			{"fast.c", "", report.Faster, nil},
 		}, "--runtime", runtime)
 		if *records[0].Compiled || records[0].Failure.Stage != report.StageBuild {
@@ -160,7 +160,7 @@ func TestCandidatesSeeNothingPrivate(t *testing.T) {
 				filepath.Join(tools, "share/public"), filepath.Join(tools, "planted"), listener.Addr().(*net.TCPAddr).Port),
 			"includes.c": fmt.Sprintf("#include %q\n", p.path("reference.c")),
 			"by_name.c":  "#include <reference.c>\n",
-			"embeds.c":   fmt.Sprintf(`__asm__(".incbin \"%s\"");`, filepath.Join(outside, "file")) + fast(""),
+			"embeds.c":   fmt.Sprintf(`__asm__(".incbin \"%s\"");`, filepath.Join(outside, "file")) + "\n" + fast(""),
 		})
 		cmd := p.command("run", ".", "litters.c", "../elsewhere/spy.c", "includes.c", "by_name.c", "embeds.c",
 			"--out", "../out", "--format", "jsonl", "--runtime", runtime)

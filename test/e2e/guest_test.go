@@ -68,22 +68,42 @@ func TestGuestFreezer(t *testing.T) {
 	p.expectAll([]outcome{{"watcher.c", fast("void check(void); check()") + watcher, report.Crashed, saying("status 42")}})
 }
 
+func systemctl(t *testing.T, args ...string) string {
+	out, err := exec.Command("systemctl", args...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("systemctl %v: %v\n%s", args, err, out)
+	}
+	return string(out)
+}
+
 func TestGuestCleanUp(t *testing.T) {
 	needGuest(t)
 	p := newProject(t, files{"kbench.yaml": guestSpec, "reference.c": harness.Chain(16, ""), "hangs.c": fast(hang)})
-	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
-		run := p.start("run", ".", "hangs.c")
+	hangs := func(cmd *exec.Cmd, parent string) *background {
+		run := p.startCommand(cmd)
 		run.awaitHang()
-		groups := cgroup.Find(host.Sessions()[0])
-		if want := "/sys/fs/cgroup/user.slice/kbench-"; !strings.HasPrefix(groups[0], want) {
-			t.Errorf("the tasks are in %v, not beside their caller under %s", groups, want)
+		systemctl(t, "daemon-reload") // which makes systemd set its controllers anew
+		group := cgroup.Find(host.Sessions()[0])[0]
+		if limit, _ := os.ReadFile(group + "/cpuset.cpus"); !strings.HasPrefix(group, "/sys/fs/cgroup/system.slice/"+parent) || len(limit) < 2 {
+			t.Errorf("a task is in %s with the CPUs %q; want it under %s", group, limit, parent)
 		}
-		// This is what systemd does to a controller that none of its own units needs.
-		if os.WriteFile("/sys/fs/cgroup/user.slice/cgroup.subtree_control", []byte("-cpuset"), 0) == nil {
-			t.Error("the cpuset controller could be taken from under a running task")
-		}
-		run.signal(signal)
-		run.wait()
-		must(t, harness.Await(5*time.Second*slowness, host.Residue))
+		return run
 	}
+	// From a service, the tasks get a delegated scope.
+	run := hangs(p.command("run", ".", "hangs.c"), "kbench.")
+	contains(t, "the scope", systemctl(t, "show", "-p", "Delegate", "kbench.*.scope"), "Delegate=yes")
+	run.signal(syscall.SIGKILL)
+	run.wait()
+	must(t, harness.Await(5*time.Second*slowness, host.Residue))
+
+	// From a subtree that is already delegated, as a Slurm job's is, they stay in it.
+	job := "/sys/fs/cgroup/system.slice/tests.service/job"
+	must(t, os.MkdirAll(job+"/step", 0o755))
+	must(t, os.WriteFile(job+"/step/cgroup.procs", []byte("0"), 0))
+	must(t, harness.Await(time.Minute, func() error { return os.WriteFile(job+"/../cgroup.subtree_control", []byte("+memory"), 0) }))
+	run = hangs(p.command("run", ".", "hangs.c"), "tests.service/job/kbench-")
+	run.signal(syscall.SIGTERM)
+	run.wait()
+	must(t, host.Residue())
+	lacks(t, "systemd's units", systemctl(t, "list-units", "--all"), "kbench.")
 }

@@ -201,6 +201,18 @@ env: {OFFSET: 3}
 	expect(t, records[3], report.BuildFailed, `extern "C" void k(const float *x, float *y, int64_t n)`)
 }
 
+func TestThreadsAndProcessesAreHonest(t *testing.T) {
+	eachRuntime(t, func(t *testing.T, runtime string) {
+		p := newProject(t, files{"kbench.yaml": vectorSpec + "cases: [{n: 1000}]\n", "reference.cpp": vector("k", "y[i] = 2 * x[i]")})
+		p.write(files{"k.cpp": "#include <thread>\n" + vector("part", "y[i] = 2 * x[i]") + `extern "C" void k(float *x, float *y, int64_t n) {
+			static int status = system("exit 3");
+			std::thread helper(part, x, y, status == 3 << 8 ? n : 0);
+			helper.join();
+		}`})
+		p.expectAll([]outcome{{"k.cpp", "", report.Correct, nil}}, "--runtime", runtime)
+	})
+}
+
 func TestGateAndWeights(t *testing.T) {
 	spec := strings.Replace(harness.ChainSpec, "cases: [{}]", "  - {name: n, scalar: int32}\ncases: [{n: 0, weight: 9}, {n: 1}]\nmin_speedup: 2", 1)
 	kernel := func(first, second int) string {
@@ -292,12 +304,12 @@ func TestBuildCache(t *testing.T) {
 func TestExec(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		p := newProject(t, files{"policy.yaml": "runtime: " + runtime + "\nlimits: {run: {timeout: 2s}}"})
-		cmd := p.command("exec", "--policy", "policy.yaml", "--", "sh", "-c", "id -u; tr a-z A-Z; dmesg 2>&1 | head -1; echo oops >&2; exit 7")
+		cmd := p.command("exec", "--policy", "policy.yaml", "--", "sh", "-c", "id -u; tr a-z A-Z; uname -r; echo oops >&2; exit 7")
 		cmd.Stdin = strings.NewReader(strings.Repeat("quiet\n", 50000))
 		result := p.finish(7, cmd)
-		if !strings.HasPrefix(result.Stdout, "60802\n"+strings.Repeat("QUIET\n", 50000)) || result.Stderr != "oops\n" ||
-			strings.Contains(result.Stdout, "gVisor") != (runtime == "runsc") {
-			t.Error(result)
+		kernel, whole := strings.CutPrefix(result.Stdout, "60802\n"+strings.Repeat("QUIET\n", 50000))
+		if ours, _ := os.ReadFile("/proc/sys/kernel/osrelease"); !whole || result.Stderr != "oops\n" || (kernel == string(ours)) != (runtime == "runc") {
+			t.Errorf("%d bytes, ending in %.50q; stderr %q", len(result.Stdout), kernel, result.Stderr)
 		}
 		p.run(127, "exec", "--runtime", runtime, "no-such-program")
 		contains(t, "stderr", p.run(124, "exec", "--policy", "policy.yaml", "sleep", "60").Stderr, "limits.run.timeout")

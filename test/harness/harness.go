@@ -13,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kbench-dev/kbench/internal/cgroup"
 	"github.com/kbench-dev/kbench/internal/report"
 )
 
@@ -24,7 +23,6 @@ var Runtimes = []string{"runc", "runsc"}
 type Host struct {
 	Binary string
 	Dir    string
-	before []string // cgroups that are someone else's
 }
 
 // New builds kbench, unless KBENCH_TEST_BINARY names it. The caller must Close the Host.
@@ -33,7 +31,7 @@ func New() (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{Binary: os.Getenv("KBENCH_TEST_BINARY"), Dir: dir, before: cgroup.Find("kbench-")}
+	h := &Host{Binary: os.Getenv("KBENCH_TEST_BINARY"), Dir: dir}
 	if h.Binary == "" {
 		h.Binary = filepath.Join(dir, "kbench")
 		if out, err := exec.Command("go", "build", "-o", h.Binary, "github.com/kbench-dev/kbench/cmd/kbench").CombinedOutput(); err != nil {

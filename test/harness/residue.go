@@ -12,6 +12,8 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"github.com/kbench-dev/kbench/internal/cgroup"
+	"github.com/kbench-dev/kbench/internal/daemon"
+	"github.com/kbench-dev/kbench/internal/sandbox"
 )
 
 // Sessions returns the ids of this installation's sessions, live or dead.
@@ -61,9 +63,9 @@ func (h *Host) Residue() error {
 	for _, m := range mounts {
 		points = append(points, m.Mountpoint)
 	}
-	groups := slices.DeleteFunc(cgroup.Find("kbench-"), func(dir string) bool { return slices.Contains(h.before, dir) })
-	daemon := h.Processes("__daemon")
-	helpers := slices.DeleteFunc(h.Processes(""), func(pid int) bool { return slices.Contains(daemon, pid) })
+	groups := cgroup.Find(sandbox.Prefix(daemon.Dirs{Run: filepath.Join(h.StateDir(), "run")}))
+	idle := h.Processes("__daemon")
+	helpers := slices.DeleteFunc(h.Processes(""), func(pid int) bool { return slices.Contains(idle, pid) })
 	var state []string
 	for _, pattern := range []string{"sessions/*", "runc/kbench/*", "runsc/kbench/*.state", "containerd/*.task/kbench/*"} {
 		paths, _ := filepath.Glob(filepath.Join(h.StateDir(), "run", pattern))

@@ -1,0 +1,60 @@
+# sudo resets PATH, so scripts/find-go also looks where the invoking user keeps Go.
+GO := $(shell scripts/find-go)
+export PATH := $(CURDIR)/bin/tools/bin:$(dir $(GO)):$(PATH)
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+# Under sudo, build as the invoking user: their caches are warm, and the files stay theirs.
+AS_USER := $(if $(and $(SUDO_USER),$(if $(SUDO),,root)),sudo -u $(SUDO_USER) -H env "PATH=$(PATH)" $(if $(GOPROXY),GOPROXY=$(GOPROXY)))
+AS_ROOT := $(SUDO) env "PATH=$(PATH)" KBENCH_TEST_BINARY=$(CURDIR)/bin/kbench
+FUZZTIME ?= 30s
+
+.PHONY: help build install demo test unit e2e lint fuzz bench soak clean go
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' Makefile
+
+go:
+	@test -n "$(GO)" || { echo "Go was not found. Install Go 1.26 or later (https://go.dev/dl), or run: make GO=/path/to/go" >&2; exit 1; }
+
+build: go ## Build bin/kbench
+	$(AS_USER) $(GO) build -o bin/kbench ./cmd/kbench
+
+install: ## Install runc, gcc and /usr/local/bin/kbench
+	@$(SUDO) scripts/install run
+	@$(MAKE) --no-print-directory build
+	$(SUDO) install -m 755 bin/kbench /usr/local/bin/kbench
+
+demo: go ## Install what is missing, build kbench and evaluate an example
+	@$(SUDO) scripts/install run
+	@$(MAKE) --no-print-directory build
+	cd examples/softmax && $(SUDO) ../../bin/kbench run kbench.yaml
+
+test: go ## Install what the tests need, then lint and run them all
+	@$(SUDO) scripts/install test
+	@$(MAKE) --no-print-directory lint unit e2e
+
+unit: go ## Run the tests that need no root
+	$(AS_USER) $(GO) test ./...
+
+e2e: build ## Run the end-to-end tests (RUN=pattern selects some)
+	$(AS_USER) $(GO) test -c -o bin/e2e.test ./test/e2e
+	cd test/e2e && $(AS_ROOT) KBENCH_E2E=1 ../../bin/e2e.test -test.v -test.timeout 40m -test.run '$(RUN)'
+
+lint: go ## Run the linters and go vet
+	$(AS_USER) scripts/lint
+
+fuzz: go ## Fuzz each reader of untrusted bytes for FUZZTIME
+	@grep -ro --include='*_test.go' 'func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do \
+		$(AS_USER) $(GO) test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; done
+
+bench: build ## Measure accuracy and speed against their targets (ONLY=section selects some)
+	@$(SUDO) scripts/install test
+	$(AS_USER) $(GO) build -o bin/bench ./test/bench
+	$(AS_ROOT) bin/bench $(ONLY)
+
+soak: build ## Evaluate 1,000 mixed candidates under random kills
+	@$(SUDO) scripts/install test
+	$(AS_USER) $(GO) build -o bin/soak ./test/soak
+	$(AS_ROOT) bin/soak $(SOAK)
+
+clean: ## Remove what was built
+	rm -rf bin dist

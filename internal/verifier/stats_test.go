@@ -1,0 +1,83 @@
+package verifier
+
+import (
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/spec"
+)
+
+func TestIntervalRank(t *testing.T) {
+	for n, want := range map[int]int{5: 1, 6: 1, 9: 2, 12: 3, 15: 4, 20: 6, 100: 40, 1000: 469} {
+		if got := intervalRank(n); got != want {
+			t.Errorf("%d rounds: rank %d, want %d", n, got, want)
+		}
+	}
+}
+
+func steady(weight float64, reference, candidate time.Duration) *timedCase {
+	return &timedCase{testCase: &testCase{Case: spec.Case{Weight: weight}}, calls: [2]int{1, 1},
+		times: slices.Repeat([][2]time.Duration{{reference, candidate}}, 15)}
+}
+
+func TestOverheadNeverHelpsTheLowerBound(t *testing.T) {
+	for _, c := range []struct {
+		timed        []*timedCase
+		speedup, low float64
+	}{
+		{[]*timedCase{steady(1, 2020, 1020)}, 2, 2000.0 / 1020},
+		{[]*timedCase{steady(1, 2020, 30)}, 2000.0 / 27, 2000.0 / 30}, // at most a tenth comes off
+		{[]*timedCase{steady(3, 16020, 1020), steady(1, 1020, 1020)}, 8, 8 / 1.02},
+	} {
+		if e := combine(c.timed, 20); math.Abs(*e.Speedup-c.speedup) > 1e-9 || math.Abs(*e.Low-c.low) > 1e-9 {
+			t.Errorf("got %v and %v, want %v and %v", *e.Speedup, *e.Low, c.speedup, c.low)
+		}
+	}
+}
+
+func TestIntervalRunsFromFourthToTwelfth(t *testing.T) {
+	ratios := []float64{15, 3, 1, 14, 2, 13, 4, 12, 5, 11, 6, 10, 7, 9, 8}
+	if e := estimate(ratios, ratios); *e.Low != 4 || *e.Speedup != 8 || *e.High != 12 || ratios[0] != 15 {
+		t.Error(e)
+	}
+}
+
+func TestDecide(t *testing.T) {
+	between := func(low, high float64) report.Estimate {
+		return report.Estimate{Speedup: new((low + high) / 2), Low: &low, High: &high}
+	}
+	for _, c := range []struct {
+		low, high, least float64
+		each             bool
+		want             report.Reason
+	}{
+		{1.05, 1.2, 1.05, false, report.Faster}, {1.04, 9, 1.05, false, report.Inconclusive}, {0.9, 1.04, 1.05, false, report.NotFaster},
+		{0.98, 1.1, 0.97, false, report.Correct}, {0.1, 0.2, 0, false, report.Correct},
+		{2, 3, 1.05, true, report.NotFaster}, {2, 3, 0.85, true, report.Inconclusive}, {2, 3, 0.8, true, report.Faster},
+	} {
+		if got, message := decide(between(c.low, c.high), []report.Case{{Name: "c", Estimate: between(0.8, 0.9)}}, c.least, c.each); got != c.want {
+			t.Errorf("%+v: %s: %s", c, got, message)
+		}
+	}
+}
+
+func TestCallsPerWindow(t *testing.T) {
+	for perCall, want := range map[[2]float64][2]int{
+		{100, 100}: {10, 10}, {400, 100}: {10, 10}, {100, 400}: {10, 10}, {500, 100}: {2, 10}, {100, 5000}: {10, 1}, {1, 2}: {64, 64},
+	} {
+		if got := callsPerWindow(perCall, 1000, 64); got != want {
+			t.Errorf("%v ns: %v calls, want %v", perCall, got, want)
+		}
+	}
+}
+
+func TestDerivedSeedsDiffer(t *testing.T) {
+	a, b := NewSeed(), NewSeed()
+	seen := map[Seed]bool{a: true, b.derive(1, 23): true, a.derive(1, 23): true, a.derive(12, 3): true, a.derive("1", 2, 3): true}
+	if parsed, err := ParseSeed(a.String()); err != nil || len(seen) != 5 || !seen[parsed.derive(1, 23)] {
+		t.Error(len(seen), err)
+	}
+}
