@@ -22,11 +22,13 @@ const (
 	Candidate Role = "candidate"
 	Reference Role = "reference"
 	Verifier  Role = "verifier"
+	Judge     Role = "judge"     // the user's own verifier
+	Generator Role = "generator" // draws a program's inputs
 )
 
 // UID returns the role's user and group, from a range that systemd and Debian leave unused.
 func (r Role) UID() int {
-	return 60801 + slices.Index([]Role{Build, Candidate, Reference, Verifier}, r)
+	return 60801 + slices.Index([]Role{Build, Candidate, Reference, Verifier, Judge, Generator}, r)
 }
 
 // gVisor's kernel and file server live in the task's cgroup, so they get room on top

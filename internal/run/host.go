@@ -120,6 +120,15 @@ func (h *host) task(role policy.Role, limits policy.Limits, cpus []int, private 
 	return sandbox.TaskSpec{Role: role, Runtime: h.policy.Runtime, Limits: limits, CPUs: cpus, Root: root, Env: h.spec.Env}, err
 }
 
+// rootOf returns a read-only root for a registry reference or the absolute path of
+// an archive, or for the spec's own view if name is "".
+func (h *host) rootOf(_ context.Context, name string) (sandbox.Root, error) {
+	if name != "" {
+		return sandbox.Root{}, fault.Usage("use `image: host` with `toolchains`", "%s: other images are not supported yet", h.spec.Path)
+	}
+	return h.view.Root(h.Private)
+}
+
 // run runs an untimed task to its end.
 func (h *host) run(ctx context.Context, task sandbox.TaskSpec) (sandbox.Outcome, error) {
 	return h.session.Run(ctx, task)
