@@ -6,6 +6,9 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 AS_USER := $(if $(and $(SUDO_USER),$(if $(SUDO),,root)),sudo -u $(SUDO_USER) -H env "PATH=$(PATH)" $(if $(GOPROXY),GOPROXY=$(GOPROXY)))
 AS_ROOT := $(SUDO) env "PATH=$(PATH)" KBENCH_TEST_BINARY=$(CURDIR)/bin/kbench
 FUZZTIME ?= 30s
+# go-nvml's bindings name deprecated functions, and must bind lazily so that kbench starts with no driver.
+GOENV := env CGO_CFLAGS="-O2 -g -Wno-deprecated-declarations"
+AS_USER += $(GOENV)
 
 .PHONY: help build install demo test unit e2e lint fuzz bench soak clean go
 
@@ -16,7 +19,7 @@ go:
 	@test -n "$(GO)" || { echo "Go was not found. Install Go 1.26 or later (https://go.dev/dl), or run: make GO=/path/to/go" >&2; exit 1; }
 
 build: go ## Build bin/kbench
-	$(AS_USER) $(GO) build -o bin/kbench ./cmd/kbench
+	$(AS_USER) $(GO) build -ldflags=-extldflags=-Wl,-z,lazy -o bin/kbench ./cmd/kbench
 
 install: ## Install runc, gcc and /usr/local/bin/kbench
 	@$(SUDO) scripts/install run

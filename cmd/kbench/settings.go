@@ -22,7 +22,7 @@ import (
 )
 
 // configKeys are the flags that a config file may set.
-var configKeys = []string{"address", "state-dir", "runtime", "policy", "toolchain", "cache", "cache-size", "jobs", "format", "require", "quiet"}
+var configKeys = []string{"address", "state-dir", "runtime", "policy", "toolchain", "cache", "cache-size", "jobs", "gpus", "format", "require", "quiet"}
 
 func addDaemonFlags(cmd *cobra.Command) {
 	cmd.Flags().String("address", "", "containerd's `socket`, or \""+daemon.Builtin+"\" (default: the system's if it answers, else built in)")
@@ -42,6 +42,7 @@ func addBuildFlags(cmd *cobra.Command) {
 	addSandboxFlags(cmd)
 	cmd.Flags().String("cache", cache.DefaultDir, "keep builds in `dir`")
 	cmd.Flags().String("cache-size", "2GiB", "evict the least recently used builds beyond this `size`")
+	cmd.Flags().String("gpus", "", "NVML indices or UUIDs, with commas (default: CUDA_VISIBLE_DEVICES, else all)")
 	cmd.Flags().IntP("jobs", "j", 0, "builds at once (default: one per CPU)")
 }
 
@@ -125,11 +126,11 @@ func (s settings) oneOf(key string, values []string) (string, error) {
 
 // gpus returns nil for all of them, and an empty list for none.
 func (s settings) gpus() []string {
-	list, set := s.GetString("gpus"), true
-	if list == "" {
-		list, set = os.LookupEnv("CUDA_VISIBLE_DEVICES")
+	list, visible := s.GetString("gpus"), false
+	if value, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set && s.explicit("gpus") == "" {
+		list, visible = value, true
 	}
-	if !set || list == "all" {
+	if list == "" && !visible || list == "all" {
 		return nil
 	}
 	return append([]string{}, strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })...)

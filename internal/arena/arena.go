@@ -1,8 +1,8 @@
 // Package arena is the shared-memory protocol between the verifier and one worker.
 //
 // An arena starts with a header, which the verifier rewrites in full for every
-// request. The worker answers by copying the request's token to one word. Nothing
-// else that it writes is ever read as more than array data. The runners in
+// request. The worker answers by copying the request's token to one word, and may
+// fill a small reply. Nothing that it writes is ever read as more than data. The runners in
 // package language hold the other side of this layout.
 package arena
 
@@ -25,11 +25,20 @@ const (
 	// Started is the token with which a runner announces itself, before it loads any code.
 	Started = 1
 
-	tokenAt = 0
-	opAt    = 8
-	callsAt = 16
-	doneAt  = 128 // on a cache line of its own
-	slotsAt = 256
+	// MaxChunks and ChunkSize bound the parts of arrays that one request can name.
+	MaxChunks = 16
+	ChunkSize = 64
+
+	tokenAt   = 0
+	opAt      = 8 // then calls, case, staged, mirror, poison and the number of chunks
+	seedAt    = 64
+	doneAt    = 128 // on a cache line of its own
+	noteAt    = 136 // the length of a complaint in the reply
+	slotsAt   = 256
+	chunksAt  = 1280
+	patchesAt = 1536
+	usesAt    = 2560
+	replyAt   = 3072
 )
 
 // Op is what a request asks for.
@@ -37,20 +46,50 @@ type Op uint64
 
 // The operations.
 const (
-	Load    Op = 1 // load the code under test
-	Call    Op = 2 // call the entry
-	Prepare Op = 3 // call the reference's prepare function
+	Load      Op = 1 // load the code under test
+	Call      Op = 2 // call the entry
+	Prepare   Op = 3 // have the reference reshape, or make, the inputs
+	CopyIn    Op = 4 // stage the inputs in the worker's own memory, and poison the rest
+	Probe     Op = 5 // reply with the staged chunks
+	CopyOut   Op = 6 // copy the staged outputs back
+	Construct Op = 7 // make a case's model; the reference writes its weights, and a candidate reads them
+	Believe   Op = 8 // untimed: compute the outputs to believe, staging them if need be
+)
+
+// Use says which way an argument's data goes. Scalars have none.
+type Use byte
+
+// The uses, which combine.
+const (
+	Read    Use = 1
+	Written Use = 2
 )
 
 // Slot places an argument: call i finds it at Offset + i*Stride. For a scalar,
 // Offset is the value.
-type Slot struct{ Offset, Stride uint64 }
+type Slot struct {
+	Offset, Stride uint64
+	Use            Use
+}
+
+// Chunk is a few bytes of an array, at their offset in the arena.
+type Chunk struct {
+	Offset int
+	Data   []byte // with Call, the staged bytes are first patched to these; with Probe, only its length counts
+}
 
 // Request is one unit of work.
 type Request struct {
 	Op    Op
 	Calls int
 	Slots []Slot
+	Case  int
+	Seed  [32]byte // only ever sent to a candidate for its weights
+	// With Staged, calls work on a copy: on the GPU, or else at Mirror in the arena.
+	Staged bool
+	Mirror int
+	Poison byte
+	Chunks []Chunk
 }
 
 // Arena is the verifier's mapping. A worker that shrinks the file makes any access
@@ -98,26 +137,51 @@ func (a *Arena) word(at int) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Poi
 
 // Post writes a request. The worker must be frozen or waiting.
 func (a *Arena) Post(r Request) {
-	binary.NativeEndian.PutUint64(a.header[opAt:], uint64(r.Op))
-	binary.NativeEndian.PutUint64(a.header[callsAt:], uint64(r.Calls))
-	for i, slot := range r.Slots {
-		binary.NativeEndian.PutUint64(a.header[slotsAt+16*i:], slot.Offset)
-		binary.NativeEndian.PutUint64(a.header[slotsAt+16*i+8:], slot.Stride)
+	staged := 0
+	if r.Staged {
+		staged = 1
 	}
-	copy(a.Data[opAt:], a.header[opAt:])
+	for i, v := range [...]int{int(r.Op), r.Calls, r.Case, staged, r.Mirror, int(r.Poison), len(r.Chunks)} {
+		a.put(opAt+8*i, uint64(v))
+	}
+	copy(a.header[seedAt:], r.Seed[:])
+	for i, slot := range r.Slots {
+		a.put(slotsAt+16*i, slot.Offset)
+		a.put(slotsAt+16*i+8, slot.Stride)
+		a.header[usesAt+i] = byte(slot.Use)
+	}
+	for i, chunk := range r.Chunks {
+		a.put(chunksAt+16*i, uint64(chunk.Offset))
+		a.put(chunksAt+16*i+8, uint64(len(chunk.Data)))
+		copy(a.header[patchesAt+ChunkSize*i:][:ChunkSize], chunk.Data)
+	}
+	copy(a.Data[opAt:], a.header[opAt:replyAt])
 	a.token++
-	binary.NativeEndian.PutUint64(a.header[tokenAt:], a.token)
+	a.put(tokenAt, a.token)
 	a.word(tokenAt).Store(a.token)
+}
+
+func (a *Arena) put(at int, v uint64) { binary.NativeEndian.PutUint64(a.header[at:], v) }
+
+// Probed returns a copy of the reply to a Probe: chunk i starts at i*ChunkSize.
+func (a *Arena) Probed() (reply [MaxChunks * ChunkSize]byte) {
+	copy(reply[:], a.Data[replyAt:])
+	return reply
+}
+
+// Note returns the worker's complaint about the last request, or "".
+func (a *Arena) Note() string {
+	return string(a.Data[replyAt:][:min(a.word(noteAt).Load(), HeaderSize-replyAt)])
 }
 
 // Answered reports whether the worker has signalled, rightly or not.
 func (a *Arena) Answered() bool { return a.word(doneAt).Load() != 0 }
 
-// Intact reports whether the header holds the right answer and no other change.
+// Intact reports whether the header holds the right answer, and no change outside the reply.
 func (a *Arena) Intact() bool {
 	return a.word(doneAt).Load() == a.token &&
 		string(a.Data[:doneAt]) == string(a.header[:doneAt]) &&
-		string(a.Data[doneAt+8:HeaderSize]) == string(a.header[doneAt+8:])
+		string(a.Data[noteAt+8:replyAt]) == string(a.header[noteAt+8:replyAt])
 }
 
 // Contains reports whether address lies in the mapping.

@@ -44,19 +44,21 @@ func TestOnlyMappedWritesLeaveTheFileUndisturbed(t *testing.T) {
 func FuzzHeader(f *testing.F) {
 	_, a := create(f)
 	f.Add(uint16(0), []byte{})
-	f.Add(uint16(callsAt), []byte{9})
+	f.Add(uint16(opAt+8), []byte{9})
+	f.Add(uint16(noteAt+7), []byte{0xff})
 	f.Add(uint16(doneAt), []byte{0xff})
 	f.Add(uint16(HeaderSize-1), []byte{1})
 	f.Fuzz(func(t *testing.T, at uint16, scribble []byte) {
-		request := Request{Op: Call, Calls: 3, Slots: []Slot{{HeaderSize, 256}}}
+		request := Request{Op: Call, Calls: 3, Slots: []Slot{{HeaderSize, 256, Read}}, Chunks: []Chunk{{HeaderSize, []byte{1}}}}
 		a.Post(request)
-		if a.Answered() {
+		if a.Answered() || a.Note() != "" {
 			t.Fatal("an old answer counts")
 		}
 		binary.NativeEndian.PutUint64(a.Data[doneAt:], binary.NativeEndian.Uint64(a.Data[tokenAt:]))
 		honest := slices.Clone(a.Data[:HeaderSize])
 		copy(a.Data[at%HeaderSize:HeaderSize], scribble)
-		if a.Intact() != bytes.Equal(honest, a.Data[:HeaderSize]) {
+		copy(honest[noteAt:][:8], a.Data[noteAt:])
+		if a.Intact() != bytes.Equal(honest[:replyAt], a.Data[:replyAt]) || len(a.Note()) > HeaderSize-replyAt {
 			t.Fatalf("Intact is %t", a.Intact())
 		}
 	})

@@ -7,16 +7,23 @@ import (
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
-var errorLine = regexp.MustCompile(`(?m)^.*(?:\berror\b[: ]|undefined reference|multiple definition|cannot find).*$`)
+var errorLine = regexp.MustCompile(`(?m)^.*(?:\b[eE]rror\b[: ]|undefined reference|multiple definition|cannot find).*$`)
 
-// Relabel makes a build's log name the user's file instead of its copy in the task.
+var pythonError = regexp.MustCompile(`(?m)^(?:error|[\w.]*(?:Error|Exception|Exit))\b.*$`)
+
+// Relabel makes a log name the user's file instead of its copy in the task.
 func Relabel(s *spec.Spec, log, main string) string {
-	copied := regexp.MustCompile(`(?m)(^|from )(?:\./)?` + regexp.QuoteMeta(s.Source) + `([:(])`)
+	copied := regexp.MustCompile(`(?m)(^|from |File "|^error: )(?:\./|/kbench/artifact/source/)?` + regexp.QuoteMeta(s.Source) + `([:("])`)
 	return copied.ReplaceAllString(log, "${1}"+strings.ReplaceAll(main, "$", "$$")+"${2}")
 }
 
 // Diagnose returns the line of a failed build's log that best says why, or "".
 func Diagnose(s *spec.Spec, log string) string {
+	if s.Language == spec.PyTorch {
+		if lines := pythonError.FindAllString(log, -1); len(lines) > 0 && !strings.Contains(log, "CompileError") {
+			return strings.TrimPrefix(lines[len(lines)-1], "error: ")
+		}
+	}
 	if strings.Contains(log, "required symbol `"+s.Entry+"' not defined") {
 		return "the entry is not defined; it must be " + Signature(s) + ", and not static"
 	}

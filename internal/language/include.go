@@ -23,23 +23,33 @@ const (
 // Headers of C++ libraries often have no extension.
 var headerExtensions = []string{".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".tpp", ".def", ""}
 
+// identities recognises files whatever path leads to them.
+type identities []os.FileInfo
+
+func statAll(paths []string) (all identities) {
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			all = append(all, info)
+		}
+	}
+	return all
+}
+
+func (all identities) has(info os.FileInfo) bool {
+	return slices.ContainsFunc(all, func(other os.FileInfo) bool { return os.SameFile(other, info) })
+}
+
 // readHeaders copies only headers, so that `include: [.]` gives away no source.
 func readHeaders(dir string, deep bool, private []string) (files.Set, error) {
 	dir, err := filepath.EvalSymlinks(dir)
 	if err != nil {
 		return nil, err
 	}
-	var hidden []os.FileInfo
-	for _, path := range private {
-		if info, err := os.Stat(path); err == nil {
-			hidden = append(hidden, info)
-		}
-	}
+	hidden := statAll(private)
 	reader := files.Reader{MaxBytes: maxHeaderBytes, MaxEntries: maxHeaders, Skip: func(name string, isDir bool) bool {
 		info, err := os.Lstat(filepath.Join(dir, name))
 		switch {
-		case err != nil, strings.HasPrefix(path.Base(name), "."),
-			slices.ContainsFunc(hidden, func(h os.FileInfo) bool { return os.SameFile(h, info) }):
+		case err != nil, strings.HasPrefix(path.Base(name), "."), hidden.has(info):
 			return true
 		case isDir:
 			return !deep
@@ -77,9 +87,13 @@ func ReadReference(s *spec.Spec) (candidate.Source, error) {
 	var source candidate.Source
 	real, err := filepath.EvalSymlinks(s.Reference)
 	if err == nil {
-		source, err = Layout(s).Read(real)
+		layout := Layout(s)
+		if s.Language == spec.Programs {
+			layout.Source = referenceSource(s, real)
+		}
+		source, err = layout.Read(real)
 	}
-	if err == nil && source.Main == real {
+	if _, hasHeaders := dialects[s.Language]; err == nil && source.Main == real && hasHeaders {
 		var headers files.Set
 		if headers, err = readHeaders(filepath.Dir(real), false, nil); err == nil {
 			headers[s.Source] = source.Files[s.Source]

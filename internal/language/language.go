@@ -4,32 +4,42 @@ package language
 
 import (
 	"embed"
-	"os"
+	"io/fs"
 	"path"
-	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/files"
+	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/sandbox"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
-//go:embed runner
+//go:embed runner/*.c runner/*.h runner/python/*.py
 var runners embed.FS
 
 // What kbench puts in builds and workers.
 const (
-	// SupportDir holds Recipe.Support in a build, and Arena, Runner and Artifact in a worker.
+	// SupportDir holds Recipe.Support in a build. In a worker it holds the three
+	// names below, and all that the reference's build left in Shared.
 	SupportDir = "/kbench"
 	Arena      = "arena"
 	Artifact   = "artifact" // a directory: what the worker's own build wrote
+	Runner     = "runner"
+	// Shared is a directory of the reference's artifact. No candidate's build is trusted to make it.
+	Shared = "shared/"
 )
 
-// Names in an artifact.
-const (
-	Library = "kernel.so"
-	Runner  = "runner" // only in the reference's, as no candidate's build is trusted to make it
-)
+const sharedOutput = sandbox.OutDir + "/" + Shared
+
+// Host is what a recipe may depend on.
+type Host struct {
+	Tools   Toolbox
+	Archs   []string // of the GPUs found, such as "90"
+	Private []string // must not reach a candidate, even if build.include covers it
+}
 
 // Toolbox finds programs on a task's PATH.
 type Toolbox interface {
@@ -43,31 +53,97 @@ type Recipe struct {
 	Env     []string
 	Support files.Set
 	Machine string // what the artifact assumes of this host's processor, for the cache's key
+	Product string // a file that the artifact must have, or ""
+}
+
+// Builder writes the recipes and the worker's command for one side of a spec.
+type Builder struct {
+	Compiler   string   // its path or name
+	Includes   string   // a hash of what build.include gave
+	WorkerArgs []string // the worker's command
+	WorkerEnv  []string // under the spec's
+
+	spec      *spec.Spec
+	build     spec.Build
+	reference bool
+	base      Recipe
+	script    func(sources files.Set) string
+	hash      func() string
+}
+
+// ForCandidates returns the builder of the spec's candidates.
+func ForCandidates(s *spec.Spec, h Host) (*Builder, error) {
+	return (&Builder{spec: s, build: s.Build}).complete(h)
+}
+
+// ForReference returns the builder of the reference, whose build also makes the runner.
+func ForReference(s *spec.Spec, h Host) (*Builder, error) {
+	h.Private = nil
+	return (&Builder{spec: s, build: s.ReferenceBuild, reference: true}).complete(h)
+}
+
+func (b *Builder) complete(h Host) (_ *Builder, err error) {
+	if b.base.Support, err = readIncludes(b.build.Include, h.Private); err != nil {
+		return nil, err
+	}
+	b.Includes = b.base.Support.Hash()
+	b.hash = sync.OnceValue(b.base.Support.Hash)
+	b.base.Env = []string{"KBENCH_SOURCE=" + b.spec.Source, "CPATH=" + strings.Join(b.includeDirs(), ":")}
+	b.WorkerArgs = []string{path.Join(SupportDir, Runner), path.Join(SupportDir, Arena), path.Join(SupportDir, Artifact)}
+	switch b.spec.Language {
+	case spec.PyTorch:
+		return b, b.forTorch(h)
+	case spec.Programs:
+		return b, b.forProgram(h)
+	}
+	return b, b.forLibrary(h)
+}
+
+// Headers returns a hash of all that the builds get besides their sources.
+func (b *Builder) Headers() string { return b.hash() }
+
+// Recipe returns the build of sources.
+func (b *Builder) Recipe(sources files.Set) Recipe {
+	r := b.base
+	r.Args = []string{"/bin/sh", "-c", b.script(sources)}
+	return r
+}
+
+// support gives the builds the embedded files that match a pattern.
+func (b *Builder) support(pattern string) {
+	names, _ := fs.Glob(runners, "runner/"+pattern) // the patterns are constant
+	for _, name := range names {
+		data, _ := runners.ReadFile(name)
+		b.base.Support[path.Base(name)] = files.File{Data: data}
+	}
+}
+
+// withRunner builds the runner beside the reference.
+func withRunner(runner, script string) string {
+	return "mkdir " + sharedOutput + " && { " + runner + " & { " + script + "; } && wait $!; }"
 }
 
 // Layout says what the spec's candidates look like on disk.
 func Layout(s *spec.Spec) candidate.Layout {
-	return candidate.Layout{Source: s.Source, Extensions: dialects[s.Language].extensions}
-}
-
-// WorkerArgs is the command of a worker.
-func WorkerArgs() []string {
-	return []string{path.Join(SupportDir, Runner), path.Join(SupportDir, Arena), path.Join(SupportDir, Artifact, Library)}
-}
-
-// thisProcessor identifies what -march=native means here.
-func thisProcessor() string {
-	text, _ := os.ReadFile("/proc/cpuinfo") // if absent, so is anything to tell hosts apart by
-	first, _, _ := strings.Cut(string(text), "\n\n")
-	var identity strings.Builder
-	for line := range strings.Lines(first) {
-		key, _, _ := strings.Cut(line, ":")
-		if slices.Contains([]string{"vendor_id", "cpu family", "model", "model name", "flags", "Features", "CPU implementer", "CPU part"},
-			strings.TrimSpace(key)) {
-			identity.WriteString(line)
-		}
+	extensions := dialects[s.Language].extensions
+	if extensions == nil {
+		extensions = []string{path.Ext(s.Source)}
 	}
-	return identity.String()
+	return candidate.Layout{Source: s.Source, Extensions: extensions}
+}
+
+// Floor returns the least that a language needs of a built-in policy's limits.
+func Floor(s *spec.Spec) policy.Stages {
+	switch s.Language {
+	case spec.PyTorch:
+		return policy.Stages{
+			Build: policy.Limits{Memory: 8 << 30, Timeout: 10 * time.Minute},
+			Run:   policy.Limits{Memory: 8 << 30, Disk: 1 << 30, Pids: 256, Timeout: time.Minute},
+		}
+	case spec.CUDA:
+		return policy.Stages{Build: policy.Limits{Timeout: 3 * time.Minute}, Run: policy.Limits{Memory: 4 << 30}}
+	}
+	return policy.Stages{}
 }
 
 // shell quotes a command for sh.

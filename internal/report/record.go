@@ -86,11 +86,28 @@ type Record struct {
 }
 
 // GPU is the device on which a candidate ran.
-type GPU struct{}
+type GPU struct {
+	Name   string `json:"name"`
+	UUID   string `json:"uuid"`
+	Driver string `json:"driver"`
+	// The clocks as last seen during the evaluation, and the highest temperature.
+	SMClockMHz     *int `json:"sm_clock_mhz"`
+	MemoryClockMHz *int `json:"memory_clock_mhz"`
+	TemperatureC   *int `json:"temperature_c"`
+}
 
 // Conclude sets the verdict.
 func (r *Record) Conclude(reason Reason, message string) {
 	r.Verdict, r.Reason, r.Message = reason.Verdict(), reason, message
+}
+
+// Warn adds each warning that is new and not empty.
+func (r *Record) Warn(warnings ...string) {
+	for _, warning := range warnings {
+		if warning != "" && !slices.Contains(r.Warnings, warning) {
+			r.Warnings = append(r.Warnings, warning)
+		}
+	}
 }
 
 // Estimate is a speedup with its interval.
@@ -139,8 +156,9 @@ type Case struct {
 	Estimate
 	ReferenceCalls int      `json:"reference_calls"` // in each window
 	CandidateCalls int      `json:"candidate_calls"`
-	CheckedCalls   int      `json:"checked_calls"` // of all the candidate's timed calls
-	OverheadNs     int64    `json:"overhead_ns"`   // an empty window
+	CheckedCalls   int      `json:"checked_calls"`   // of all the candidate's timed calls
+	OverheadNs     int64    `json:"overhead_ns"`     // an empty window
+	BilledExtraNs  int64    `json:"billed_extra_ns"` // added to each of the candidate's windows, for slow copies
 	Samples        []Sample `json:"samples"`
 }
 

@@ -24,4 +24,5 @@ type Hardware struct {
 	Cgroup      string `json:"cgroup"`
 	WorkerCPUs  []int  `json:"worker_cpus"`
 	VerifierCPU int    `json:"verifier_cpu"`
+	GPUs        []GPU  `json:"gpus"`
 }

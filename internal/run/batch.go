@@ -47,26 +47,27 @@ func FindBatch(s *spec.Spec, paths []string, stdin io.Reader, progress *report.P
 func Evaluate(ctx context.Context, s *spec.Spec, o Options, batch Batch, emit func(report.Record) error) error {
 	o.Private = batch.roots
 	return withEngine(ctx, s, o, true, func(e *engine) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
 		jobs, stop := e.buildAhead(ctx, batch)
 		defer stop()
-		judge, err := e.newJudge(ctx)
-		if err != nil {
+		defer e.closeLanes()
+		if err := e.openJudging(ctx); err != nil {
 			return err
 		}
-		defer judge.close()
-		if judge.broken != nil && judge.broken.failure.Log != nil {
-			e.Progress.Note("%s\n%s", judge.broken.message, *judge.broken.failure.Log)
+		if e.broken != nil && e.broken.failure.Log != nil {
+			e.Progress.Note("%s\n%s", e.broken.message, *e.broken.failure.Log)
 		}
 		if batch.Store != nil {
-			if err := batch.Store.Describe(judge.describe(ctx)); err != nil {
+			if err := batch.Store.Describe(e.describe(ctx)); err != nil {
 				return err
 			}
 		}
-		for j := range jobs {
-			if j.pending() {
-				judge.evaluate(ctx, j, batch.Seed)
-			}
-			if ctx.Err() != nil {
+		judged, wait := e.judgeAll(ctx, jobs, batch.Seed)
+		defer wait()
+		defer cancel()
+		for j := range judged {
+			if <-j.judged; ctx.Err() != nil {
 				break // this record may show the interruption instead of the candidate
 			}
 			if batch.Store != nil && !j.resumed {
@@ -77,6 +78,7 @@ func Evaluate(ctx context.Context, s *spec.Spec, o Options, batch Batch, emit fu
 			if err := emit(j.record); err != nil {
 				return err
 			}
+			close(j.finished)
 		}
 		return context.Cause(ctx)
 	})
@@ -100,6 +102,7 @@ func Build(ctx context.Context, s *spec.Spec, o Options, batch Batch, emit func(
 			if err := emit(j.record); err != nil {
 				return err
 			}
+			close(j.finished)
 		}
 		return context.Cause(ctx)
 	})
@@ -108,18 +111,16 @@ func Build(ctx context.Context, s *spec.Spec, o Options, batch Batch, emit func(
 // Check tests the spec, and times the reference against a copy of itself.
 func Check(ctx context.Context, s *spec.Spec, o Options) (record report.Record, err error) {
 	err = withEngine(ctx, s, o, true, func(e *engine) error {
-		judge, err := e.newJudge(ctx)
-		if err != nil {
+		defer e.closeLanes()
+		if err := e.openJudging(ctx); err != nil {
 			return err
 		}
-		defer judge.close()
-		if judge.broken != nil {
-			return judge.broken.asError(fault.Usage)
+		if e.broken != nil {
+			return e.broken.asError(fault.Usage)
 		}
-		j := &job{built: judge.baseline, source: e.reference, record: e.newRecord(s.Reference)}
-		j.record.Compiled, j.record.SourceSHA256 = new(true), &e.reference.SHA256
+		j := e.control()
 		defer j.discard()
-		judge.evaluate(ctx, j, nil)
+		e.pool.take(ctx).evaluate(ctx, j, nil)
 		switch record = j.record; {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)

@@ -1,12 +1,14 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,19 +28,21 @@ import (
 // bench is the trusted half of an evaluation: the verifier, the reference and the
 // arenas. It serves one candidate after another until something goes wrong with it.
 type bench struct {
-	*engine
+	*lane
 	dir       string
 	arenas    [2]*arena.File
 	verifier  *sandbox.Task
 	client    *verifier.Client
 	reference *worker
+	user      *userVerifier // nil unless the spec has one
+	tested    bool
 	served    int
 	undo      undo
 }
 
 // startVerifier needs no build and no exclusive lease. The caller must close b in any case.
-func (b *bench) startVerifier(ctx context.Context, root sandbox.Root) *setback {
-	if err := b.launchVerifier(ctx, root); err != nil {
+func (b *bench) startVerifier(ctx context.Context) *setback {
+	if err := b.launchVerifier(ctx); err != nil {
 		return hostSetback(report.StageStart, err)
 	}
 	limits := b.policy.Limits
@@ -49,12 +53,12 @@ func (b *bench) startVerifier(ctx context.Context, root sandbox.Root) *setback {
 	return nil
 }
 
-func (b *bench) launchVerifier(ctx context.Context, root sandbox.Root) (err error) {
+func (b *bench) launchVerifier(ctx context.Context) (err error) {
 	if b.dir, err = b.session.NewDir(nil); err != nil {
 		return err
 	}
 	b.undo.add(func() { _ = os.RemoveAll(b.dir) })
-	for side, dir := range b.workerDirs {
+	for side, dir := range b.dirs {
 		if b.arenas[side], err = arena.Create(filepath.Join(dir, language.Arena), verifier.ArenaSize(&b.spec.Problem)); err != nil {
 			return err
 		}
@@ -65,10 +69,18 @@ func (b *bench) launchVerifier(ctx context.Context, root sandbox.Root) (err erro
 		return err
 	}
 	defer listener.Close()
+	mounts := []specs.Mount{sandbox.ReadOnly(socket, image.VerifierSocket)}
+	if b.spec.Judged {
+		exchange := filepath.Join(b.dir, "exchange")
+		if err := cmp.Or(files.Mkdir(exchange, policy.Verifier.UID()), b.startUserVerifier(ctx, exchange)); err != nil {
+			return err
+		}
+		mounts = append(mounts, sandbox.Writable(exchange, verifier.ExchangeDir))
+	}
 	b.verifier, err = b.session.Start(ctx, sandbox.TaskSpec{
-		Role: policy.Verifier, Runtime: policy.Runc, CPUs: []int{b.timed.Verifier}, Root: root,
+		Role: policy.Verifier, Runtime: policy.Runc, CPUs: []int{b.timed.Verifier}, Root: b.verifierRoot,
 		Limits: policy.Limits{Memory: policy.Size(verifier.MemoryNeeded(&b.spec.Problem)), Pids: 64, Log: 1 << 20},
-		Mounts: []specs.Mount{sandbox.ReadOnly(socket, image.VerifierSocket)},
+		Mounts: mounts,
 		Args:   []string{image.VerifierBinary, verifier.Command, image.VerifierSocket},
 		Env:    []string{"GODEBUG=asyncpreemptoff=1"}, // no signals while it polls
 	})
@@ -88,7 +100,7 @@ func (b *bench) launchVerifier(ctx context.Context, root sandbox.Root) (err erro
 		o, _ := b.close()
 		return fmt.Errorf("the verifier %s before it connected: %s", describeExit(o.Status), lastLine(o.Log))
 	}
-	b.client = verifier.NewClient(conn)
+	b.client = verifier.NewClient(conn, b.user.rule)
 	return nil
 }
 
@@ -111,29 +123,52 @@ func listen(dir string) (*net.UnixListener, string, error) {
 	return listener, path, os.Chmod(path, 0o600)
 }
 
-// startReference tests the spec. It needs the timed CPUs.
-func (b *bench) startReference(ctx context.Context, artifact files.Set) *setback {
-	runner := files.Set{language.Runner: artifact[language.Runner]}
-	err := errors.Join(runner.Write(b.workerDirs[verifier.Reference], 0), runner.Write(b.workerDirs[verifier.Candidate], 0))
-	if err == nil {
-		b.reference, err = b.newWorker(ctx, verifier.Reference, b.timed.Workers)
+// startReference also tests the spec, the first time. It needs the lane's lease.
+func (b *bench) startReference(ctx context.Context) *setback {
+	var err error
+	if b.tested {
+		if err := b.client.Wipe(ctx, verifier.Reference); err != nil {
+			return b.fail(err)
+		}
+	} else {
+		shared := files.Set{}
+		for name, file := range b.baseline.artifact {
+			if name, ok := strings.CutPrefix(name, language.Shared); ok {
+				shared[name] = file
+			}
+		}
+		err = errors.Join(shared.Write(b.dirs[verifier.Reference], 0), shared.Write(b.dirs[verifier.Candidate], 0))
 	}
 	if err == nil {
-		err = b.reference.start(ctx, artifact, b.timed.Workers)
+		b.reference, err = b.newWorker(ctx, verifier.Reference, nil, b.timed.Workers)
+	}
+	if err == nil {
+		err = b.reference.start(ctx, b.referenceArtifact(), b.timed.Workers)
 	}
 	if err != nil {
 		return hostSetback(report.StageStart, err)
 	}
-	if err := b.client.SelfTest(ctx, b.reference.handle); err != nil {
+	if err = b.client.Attach(ctx, b.reference.handle); err == nil && !b.tested {
+		err = b.client.SelfTest(ctx)
+	}
+	if b.tested = true; err != nil {
 		return b.fail(err)
 	}
 	return nil
 }
 
-// evaluate judges one candidate on the timed CPUs, and fills in r unless there is a setback.
+// dropReference ends the reference, so that it holds no GPU context. The verifier keeps what it has learned.
+func (b *bench) dropReference() {
+	if b != nil && b.reference != nil {
+		b.reference.close()
+		b.reference = nil
+	}
+}
+
+// evaluate judges one candidate, and sets j.result unless there is a setback. It needs the lane's lease.
 func (b *bench) evaluate(ctx context.Context, j *job, seed verifier.Seed) *setback {
 	if b.served++; b.served > 1 {
-		if err := b.client.Wipe(ctx); err != nil {
+		if err := b.client.Wipe(ctx, verifier.Candidate); err != nil {
 			return b.fail(err)
 		}
 	}
@@ -146,7 +181,7 @@ func (b *bench) evaluate(ctx context.Context, j *job, seed verifier.Seed) *setba
 		b.close()
 		return hostSetback(report.StageStart, err)
 	}
-	result, err := b.client.Evaluate(ctx, w.handle, seed)
+	j.result, err = b.client.Evaluate(ctx, w.handle, seed)
 	var lapsed error
 	if err == nil {
 		lapsed = errors.Join(w.task.Verify(), b.reference.task.Verify())
@@ -155,8 +190,12 @@ func (b *bench) evaluate(ctx context.Context, j *job, seed verifier.Seed) *setba
 	if outcome.PeakMemory > 0 {
 		j.record.PeakMemoryBytes = &outcome.PeakMemory
 	}
+	if strings.Contains(outcome.Log, language.LateBuild) {
+		j.record.Warn("it compiled an extension during the warm-up, while the timed hardware was leased")
+	}
 
 	found := findingAbout(verifier.Candidate, err)
+	outcome.Log = language.Relabel(b.spec, outcome.Log, j.source.Main)
 	s := blameWorker(found, outcome, b.policy.Limits.Run)
 	switch {
 	case b.arenas[verifier.Candidate].Disturbed():
@@ -167,7 +206,10 @@ func (b *bench) evaluate(ctx context.Context, j *job, seed verifier.Seed) *setba
 		}
 		return s.withLog(outcome.Log)
 	case err != nil && found == nil:
-		return b.fail(err)
+		if s = b.fail(err); b.spec.Audited && s.reason == report.ReferenceFailed && !j.impostor {
+			s.beside, s.transient = true, true
+		}
+		return s
 	case s != nil && s.transient:
 		b.close()
 		return s
@@ -176,18 +218,38 @@ func (b *bench) evaluate(ctx context.Context, j *job, seed verifier.Seed) *setba
 	case lapsed != nil:
 		b.close()
 		return hostSetback(report.StageTiming, lapsed)
+	case b.spec.Audited && !j.impostor && (j.result.Suspect || j.result.Reason.Verdict() == report.Keep):
+		return b.recheck(ctx, j.result)
 	}
-	r := &j.record
-	r.Conclude(result.Reason, result.Message)
-	r.Correct, r.Estimate, r.Cases, r.Warnings = new(true), result.Estimate, result.Cases, append(r.Warnings, result.Warnings...)
 	return nil
+}
+
+// recheck times the reference again with the candidate dead. Freezing does not stop
+// a kernel that a candidate left running on the GPU.
+func (b *bench) recheck(ctx context.Context, result *verifier.Result) *setback {
+	slow, err := b.client.Recheck(ctx)
+	if err != nil {
+		return b.fail(err)
+	}
+	s := &setback{reason: report.Disturbed, failure: report.Failure{Stage: report.StageTiming}}
+	decisive := result.Reason.Verdict() == report.Keep && *result.Estimate.Low/slow.WithCandidate < b.spec.MinSpeedup
+	switch {
+	case slow.WithCandidate > 1.5 || decisive && slow.WithCandidate > 1.05:
+		s.accuses = slow.WithCandidate > 1.2
+		s.message = fmt.Sprintf("the reference was %.2f times slower while the candidate lived than once it was killed", slow.WithCandidate)
+	case result.Suspect && slow.Lasting > 2:
+		s.message = fmt.Sprintf("the reference has become %.2f times slower, even with the candidate killed", slow.Lasting)
+	default:
+		return nil
+	}
+	return s
 }
 
 // takeWorker returns the sandbox that was made ahead for j, or else a new one.
 func (b *bench) takeWorker(ctx context.Context, j *job) (_ *worker, err error) {
 	if j.worker == nil || j.worker.task.Ended() {
 		j.discard()
-		j.worker, err = b.newWorker(ctx, verifier.Candidate, b.timed.Workers, surroundings(j.source)...)
+		j.worker, err = b.newWorker(ctx, verifier.Candidate, j, b.timed.Workers)
 	}
 	return j.worker, err
 }
@@ -204,6 +266,9 @@ func (b *bench) fail(err error) *setback {
 	s := &setback{reason: report.VerifierFailed, message: err.Error(), failure: report.Failure{Stage: report.StageTiming}, transient: true}
 	if f, ok := errors.AsType[*verifier.Fault](err); ok {
 		s.reason, s.hint, s.failure, s.transient = f.Reason, f.Hint, f.Failure, f.Reason != report.SpecRefused
+	} else if failed, ok := errors.AsType[*rulingFailed](err); ok {
+		s.transient = false
+		return s.withLog(failed.log)
 	} else if verifierEnd.Err != nil {
 		s.message += ": " + fault.Describe(verifierEnd.Err)
 	}

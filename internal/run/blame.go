@@ -22,6 +22,8 @@ type setback struct {
 	hint      string
 	failure   report.Failure
 	transient bool // a second try may go better
+	accuses   bool // the reference was slow only while the candidate lived
+	beside    bool // the reference failed while a candidate that could reach it lived
 }
 
 // asError is for a setback that stops a command. kind is fault.Usage or fault.Host.
@@ -121,7 +123,10 @@ func blameWorker(found *verifier.Fault, o sandbox.Outcome, limits policy.Limits)
 			s.hint += " (it covers each case's first calls, and limits.run.timeout the rest)"
 		}
 	default:
-		s = &setback{reason: found.Reason, message: found.Message}
+		s = &setback{reason: found.Reason, message: report.Clip(found.Message, 1500)}
+		if failure.Case != nil && !strings.Contains(s.message, *failure.Case) {
+			s.message += ", " + where
+		}
 	}
 	if failure.Stage == report.StageStart { // no code under test has run yet
 		s = hostSetback(failure.Stage, fault.Host(s.hint, "the runner did not start: %s", strings.Replace(s.message, " "+where, "", 1)))

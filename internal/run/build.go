@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -99,7 +100,7 @@ func (e *engine) compile(ctx context.Context, source candidate.Source, recipe la
 	if err != nil {
 		return failed("the build's output cannot be used: " + err.Error())
 	}
-	if _, ok := artifact[language.Library]; !ok {
+	if _, ok := artifact[recipe.Product]; !ok && recipe.Product != "" {
 		return failed("the build wrote no shared library to $KBENCH_OUTPUT")
 	}
 	return artifact, nil
@@ -117,7 +118,7 @@ func (e *engine) runBuild(ctx context.Context, source candidate.Source, recipe l
 	if err != nil {
 		return sandbox.Outcome{}, err
 	}
-	task.Workspace, task.Args, task.Env = workspace, recipe.Args, append(recipe.Env, task.Env...)
+	task.Workspace, task.Args, task.Env = workspace, recipe.Args, slices.Concat(recipe.Env, task.Env)
 	task.Mounts = append(task.Mounts, sandbox.ReadOnly(support, language.SupportDir))
 	return e.run(ctx, task)
 }

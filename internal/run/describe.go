@@ -16,26 +16,30 @@ import (
 )
 
 // describe gathers run.json. What it cannot learn, it leaves empty.
-func (j *judge) describe(ctx context.Context) report.Run {
+func (e *engine) describe(ctx context.Context) report.Run {
 	kernel, _ := os.ReadFile("/proc/sys/kernel/osrelease")
-	daemon, _ := j.session.Client().Version(ctx)
+	daemon, _ := e.session.Client().Version(ctx)
 	versions := map[string]string{
-		"kbench": j.Version, "containerd": daemon.Version, "kernel": strings.TrimSpace(string(kernel)),
-		"compiler": j.builders[verifier.Candidate].Compiler(),
+		"kbench": e.Version, "containerd": daemon.Version, "kernel": strings.TrimSpace(string(kernel)),
+		"compiler": e.builders[verifier.Candidate].Compiler,
 	}
-	for _, name := range []string{policy.Runc, j.policy.Runtime} {
+	for _, name := range []string{policy.Runc, e.policy.Runtime} {
 		if versions[name] == "" {
 			versions[name], _ = sandbox.RuntimeVersion(ctx, name)
 		}
 	}
+	gpus := []report.GPU{}
+	for _, d := range e.gpus {
+		gpus = append(gpus, report.GPU{Name: d.Name, UUID: d.UUID, Driver: d.Driver})
+	}
 	return report.Run{
 		Schema: report.Schema, Started: time.Now().UTC().Truncate(time.Second),
-		Spec: report.Valid(j.spec.Name), SpecPath: report.Valid(j.spec.Path), SpecSHA256: j.specHash,
-		Versions: versions, Policy: j.policy,
-		Images: map[string]string{"worker": "host", "toolchain": j.toolchain, "verifier": j.digest},
+		Spec: report.Valid(e.spec.Name), SpecPath: report.Valid(e.spec.Path), SpecSHA256: e.specHash,
+		Versions: versions, Policy: e.policy,
+		Images: map[string]string{"worker": "host", "toolchain": e.toolchain, "verifier": e.verifierDigest},
 		Hardware: report.Hardware{
 			CPU: procField("/proc/cpuinfo", "model name"), Arch: runtime.GOARCH, CPUs: runtime.NumCPU(),
-			MemoryBytes: memoryInfo("MemTotal"), Cgroup: cgroupVersion(), WorkerCPUs: j.timed.Workers, VerifierCPU: j.timed.Verifier,
+			MemoryBytes: memoryInfo("MemTotal"), Cgroup: cgroupVersion(), WorkerCPUs: e.lanes[0].timed.Workers, VerifierCPU: e.lanes[0].timed.Verifier, GPUs: gpus,
 		},
 	}
 }

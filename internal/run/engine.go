@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"sync"
@@ -9,8 +10,8 @@ import (
 	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/files"
+	"github.com/kbench-dev/kbench/internal/gpu"
 	"github.com/kbench-dev/kbench/internal/language"
-	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
@@ -28,9 +29,19 @@ type engine struct {
 	cacheFailed sync.Once
 	toolchain   string // the view's fingerprint
 	specHash    string
-	timed       lease.Timed
-	takeTurns   bool      // builds need the timed CPUs, as there are no others
-	workerDirs  [2]string // by side; empty unless there is timing
+	gpus        []*gpu.Device
+
+	// The rest is set only for timing.
+	lanes          []*lane
+	pool           *lanePool
+	warmLane       *lane // where every job will go, if that and its limits are known beforehand
+	takeTurns      bool  // builds need the timed CPUs, as there are no others
+	baseline       built
+	broken         *setback // the reference cannot work, so no candidate can be judged
+	verifierRoot   sandbox.Root
+	verifierDigest string
+	judgeRoot      sandbox.Root
+	specFolder     files.Set
 }
 
 // withEngine runs use inside a session, and cleans up after it. With timing, it
@@ -40,11 +51,22 @@ func withEngine(ctx context.Context, s *spec.Spec, o Options, timing bool, use f
 	if e.host, err = newHost(s, o); err != nil {
 		return err
 	}
+	if !policy.IsFile(e.policy.Name) {
+		floor := language.Floor(s)
+		e.base = policy.Stages{Build: e.base.Build.AtLeast(floor.Build), Run: e.base.Run.AtLeast(floor.Run)}
+		e.policy.Limits = e.base.With(s.Limits)
+	}
 	if e.reference, err = language.ReadReference(s); err != nil {
 		return err
 	}
+	if s.GPU && (timing || s.Build.Arch == "") {
+		// A build can do without, and says so itself if it cannot.
+		if e.gpus, err = e.findGPUs(); err != nil && timing {
+			return err
+		}
+	}
 	if timing {
-		if err := e.planTiming(); err != nil {
+		if err := e.planLanes(ctx); err != nil {
 			return err
 		}
 	}
@@ -52,44 +74,31 @@ func withEngine(ctx context.Context, s *spec.Spec, o Options, timing bool, use f
 		return err
 	}
 	defer e.close()
-	if err := e.prepareBuilds(); err != nil {
+	if err := cmp.Or(e.prepareBuilds(), e.makeWorkerDirs()); err != nil {
 		return err
-	}
-	for side := 0; timing && side < len(e.workerDirs); side++ {
-		// runc looks for the runner when it creates a sandbox, which may be before it is built.
-		if e.workerDirs[side], err = e.session.NewDir(files.Set{language.Runner: {Executable: true}}); err != nil {
-			return err
-		}
 	}
 	return use(e)
-}
-
-func (e *engine) planTiming() error {
-	if _, err := sandbox.FindRuntime(policy.Runc); err != nil { // the verifier's
-		return err
-	}
-	timed, spare, err := lease.Plan(e.cores, e.policy.Limits.Run.CPUs)
-	if e.timed, e.takeTurns = timed, len(spare) == 0; !e.takeTurns {
-		e.untimed = lease.Threads(spare)
-	}
-	return err
 }
 
 func (e *engine) prepareBuilds() (err error) {
 	if e.cache, err = cache.Open(e.CacheDir, e.CacheSize); err != nil {
 		return fault.Usage("give --cache a folder that can be written", "cannot use %q as the cache: %w", e.CacheDir, err)
 	}
-	if e.builders[verifier.Reference], err = language.ForReference(e.spec, e.view); err != nil {
+	h := language.Host{Tools: e.view, Private: e.Private}
+	for _, d := range e.gpus {
+		h.Archs = append(h.Archs, d.Arch)
+	}
+	if e.builders[verifier.Candidate], err = language.ForCandidates(e.spec, h); err != nil {
 		return err
 	}
-	if e.builders[verifier.Candidate], err = language.ForCandidates(e.spec, e.view, e.Private); err != nil {
+	if e.builders[verifier.Reference], err = language.ForReference(e.spec, h); err != nil {
 		return err
 	}
 	e.toolchain = e.view.Fingerprint()
-	if info, err := os.Stat(e.builders[verifier.Candidate].Compiler()); err == nil {
+	if info, err := os.Stat(e.builders[verifier.Candidate].Compiler); err == nil && e.spec.Image == "" {
 		e.toolchain = cache.Key(e.toolchain, info.Size(), info.ModTime().UnixNano())
 	}
-	e.specHash = cache.Key(string(e.spec.Text), e.reference.Files.Hash(), e.builders[verifier.Candidate].Headers())
+	e.specHash = cache.Key(string(e.spec.Text), e.reference.Files.Hash(), e.builders[verifier.Candidate].Includes)
 	return nil
 }
 
@@ -97,7 +106,7 @@ func (e *engine) prepareBuilds() (err error) {
 func (e *engine) newRecord(path string) report.Record {
 	return report.Record{
 		Schema: report.Schema, Spec: report.Valid(e.spec.Name), SpecSHA256: e.specHash, Candidate: report.Valid(path),
-		MinSpeedup: e.spec.MinSpeedup, Timing: "sealed", Runtime: e.policy.Runtime,
+		MinSpeedup: e.spec.MinSpeedup, Timing: map[bool]string{false: "sealed", true: "audited"}[e.spec.Audited], Runtime: e.policy.Runtime,
 	}
 }
 

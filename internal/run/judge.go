@@ -3,140 +3,164 @@ package run
 import (
 	"cmp"
 	"context"
+	"iter"
+	"maps"
+	"slices"
 	"sync"
-	"time"
 
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/image"
-	"github.com/kbench-dev/kbench/internal/lease"
+	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/report"
-	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/verifier"
 )
 
-// judge times candidates one at a time. It replaces its bench whenever that fails.
-type judge struct {
-	*engine
-	root     sandbox.Root // the verifier's
-	digest   string
-	baseline built // the reference
-	bench    *bench
-	broken   *setback // the reference cannot work, so no candidate can be judged
-}
-
-// newJudge builds the reference and tests the spec. A reference that fails is not
-// an error here: each candidate's record will say so. The caller must close the judge.
-func (e *engine) newJudge(ctx context.Context) (_ *judge, err error) {
-	need, free := verifier.MemoryNeeded(&e.spec.Problem), availableMemory()
-	if need > free {
-		return nil, fault.Host("use smaller cases, or a larger machine",
-			"the largest case needs %s for its arenas, and %s of memory is available", policy.Size(need), policy.Size(free))
-	}
+// openJudging builds the reference and tests the spec. A reference that fails is not
+// an error here: it sets e.broken, and each candidate's record will say so. The
+// caller must call closeLanes in any case.
+func (e *engine) openJudging(ctx context.Context) error {
 	e.Progress.Status("testing the spec %s against its reference", e.spec.Name)
-	j := &judge{engine: e, bench: &bench{engine: e}}
 	var building sync.WaitGroup
-	building.Go(func() { j.baseline = e.build(ctx, verifier.Reference, e.reference) })
-	j.root, j.digest, err = image.Verifier(ctx, e.session)
-	var s *setback
-	if err == nil {
-		s = e.retry(ctx, "the test of the spec", func() *setback { return j.openFirst(ctx, building.Wait) })
+	defer building.Wait()
+	building.Go(func() { e.baseline = e.build(ctx, verifier.Reference, e.reference) })
+	if err := e.gatherTrusted(ctx); err != nil {
+		return err
 	}
-	building.Wait()
+	// Only its build can say what a torch problem's arrays are. Other verifiers start meanwhile.
+	if e.spec.Language == spec.PyTorch {
+		if building.Wait(); e.baseline.setback == nil {
+			if err := e.spec.Bind(e.baseline.artifact[language.SignatureFile].Data); err != nil {
+				return fault.Usage("use smaller `cases`", "%s: %w", e.spec.Path, err)
+			}
+		}
+	}
+	if err := e.checkMemory(); err != nil {
+		return err
+	}
+	e.pool = newLanePool(e.lanes)
+	s := e.testSpec(ctx, building.Wait)
 	switch {
 	case ctx.Err() != nil:
-		err = context.Cause(ctx)
-	case s == nil:
-	case s.reason == report.ReferenceFailed:
-		j.broken = s
-	case s.reason == report.SpecRefused:
-		err = s.asError(fault.Usage)
-	default:
-		s.hint = cmp.Or(s.hint, "`kbench doctor` tests this host")
-		err = s.asError(fault.Host)
-	}
-	if err != nil {
-		j.close()
-		return nil, err
-	}
-	return j, nil
-}
-
-// openFirst starts the verifier while the reference is being built.
-func (j *judge) openFirst(ctx context.Context, awaitBuild func()) *setback {
-	j.close()
-	held, err := j.acquire(ctx, lease.Request{Resources: lease.CPUResources(j.timed.Held), Purpose: "starting " + j.spec.Name})
-	if err != nil {
-		return hostSetback(report.StageStart, err)
-	}
-	s := j.bench.startVerifier(ctx, j.root)
-	held.Release()
-	if awaitBuild(); j.baseline.setback != nil {
-		return j.baseline.setback.ofReference()
-	}
-	if s != nil {
-		return s
-	}
-	if held, err = j.leaseTimed(ctx); err != nil {
-		return hostSetback(report.StageStart, err)
-	}
-	defer held.Release()
-	return j.bench.startReference(ctx, j.baseline.artifact)
-}
-
-func (j *judge) leaseTimed(ctx context.Context) (*lease.Lease, error) {
-	return j.acquire(ctx, lease.Request{Resources: lease.CPUResources(j.timed.Held), Exclusive: true, Purpose: "timing " + j.spec.Name})
-}
-
-// reopen replaces a bench that has closed. It needs the timed CPUs.
-func (j *judge) reopen(ctx context.Context) *setback {
-	if !j.bench.closed() {
+		return context.Cause(ctx)
+	case s == nil, s.reason == report.Disturbed, s.reason == report.GPUFailed:
+		return nil // each candidate has its own tries, and each lane tests the spec anew
+	case s.reason == report.ReferenceFailed, s.reason == report.VerifierFailed && !s.transient:
+		e.broken = s
 		return nil
+	case s.reason == report.SpecRefused:
+		return &Refusal{s.asError(fault.Usage)}
 	}
-	j.close()
-	s := j.bench.startVerifier(ctx, j.root)
-	if s == nil {
-		s = j.bench.startReference(ctx, j.baseline.artifact)
-	}
-	if s != nil {
-		j.close()
-	}
-	return s
+	s.hint = cmp.Or(s.hint, "`kbench doctor` tests this host")
+	return s.asError(fault.Host)
 }
 
-func (j *judge) close() {
-	j.bench.close()
-	j.bench = &bench{engine: j.engine}
+// Refusal is the error for a spec that fails its own test.
+type Refusal struct{ error }
+
+func (r *Refusal) Unwrap() error { return r.error }
+
+// gatherTrusted gets the verifier's image, and what the spec's own commands need.
+func (e *engine) gatherTrusted(ctx context.Context) (err error) {
+	if e.verifierRoot, e.verifierDigest, err = image.Verifier(ctx, e.session); err != nil {
+		return err
+	}
+	if e.spec.Judged {
+		if e.judgeRoot, err = e.rootOf(ctx, e.spec.Judge.Image); err != nil {
+			return err
+		}
+	}
+	if e.spec.Judged || e.spec.Language == spec.Programs {
+		e.specFolder, err = language.ReadSpecFolder(e.spec, slices.Concat(e.Private, e.Toolchains))
+	}
+	return err
 }
 
-// evaluate concludes the record of a candidate that was built.
-func (j *judge) evaluate(ctx context.Context, candidate *job, fixed *verifier.Seed) {
-	r := &candidate.record
-	if j.broken != nil {
-		j.broken.record(r)
-		return
+// checkMemory refuses cases that the host cannot hold, and uses no more GPUs than it can feed.
+func (e *engine) checkMemory() error {
+	need, free := verifier.MemoryNeeded(&e.spec.Problem), availableMemory()
+	if need > free {
+		return fault.Host("use smaller cases, or a larger machine",
+			"the largest case needs %s for its arenas, and %s of memory is available", policy.Size(need), policy.Size(free))
 	}
-	start := time.Now()
-	held, err := j.leaseTimed(ctx)
-	if err != nil {
-		hostSetback(report.StageStart, err).record(r)
-		return
+	if fit := int(free / need); fit < len(e.lanes) {
+		e.Progress.Note("warning: there is memory to use only %d of the %d GPUs", fit, len(e.lanes))
+		e.lanes = e.lanes[:fit]
 	}
-	defer held.Release()
-	r.Stages.Wait, start = new(int64(time.Since(start))), time.Now()
-	j.Progress.Status("%stiming %s", candidate.position, r.Candidate)
-	s := j.retry(ctx, r.Candidate, func() *setback {
-		if s := j.reopen(ctx); s != nil {
+	return nil
+}
+
+func (e *engine) testSpec(ctx context.Context, awaitBuild func()) *setback {
+	l := e.pool.take(ctx)
+	defer e.pool.put(l)
+	return e.retry(ctx, "the test of the spec", func() *setback {
+		var s *setback
+		if len(e.spec.Args) > 0 {
+			s = l.startVerifier(ctx)
+		}
+		if awaitBuild(); e.baseline.setback != nil {
+			return e.baseline.setback.ofReference()
+		}
+		if s != nil {
 			return s
 		}
-		seed := *cmp.Or(fixed, new(verifier.NewSeed()))
-		r.Seed = new(seed.String())
-		return j.bench.evaluate(ctx, candidate, seed)
+		return l.leased(ctx, &report.Record{}, func() *setback { return l.ready(ctx) })
 	})
-	r.Stages.Evaluate = new(int64(time.Since(start)))
-	if s != nil {
-		s.record(r)
-	} else if j.timed.Warning != "" {
-		r.Warnings = append(r.Warnings, j.timed.Warning)
+}
+
+func (e *engine) closeLanes() {
+	var all sync.WaitGroup
+	for _, l := range e.lanes {
+		all.Go(l.close)
 	}
+	all.Wait()
+}
+
+// referenceArtifact adds what is not the build's to make.
+func (e *engine) referenceArtifact() files.Set {
+	artifact := maps.Clone(e.baseline.artifact)
+	for name, file := range e.specFolder {
+		artifact[language.SpecCopy+name] = file
+	}
+	return artifact
+}
+
+// control is a job in which the reference plays the candidate.
+func (e *engine) control() *job {
+	j := &job{built: e.baseline, source: e.reference, record: e.newRecord(e.spec.Reference), impostor: true}
+	j.record.Compiled, j.record.SourceSHA256 = new(true), &e.reference.SHA256
+	return j
+}
+
+// judgeAll gives each job its verdict on the first free lane, and yields them in order.
+func (e *engine) judgeAll(ctx context.Context, jobs iter.Seq[*job], seed *verifier.Seed) (judged <-chan *job, wait func()) {
+	ordered := make(chan *job, 2*len(e.lanes))
+	var running sync.WaitGroup
+	running.Go(func() {
+		defer close(ordered)
+		for j := range jobs {
+			if j.pending() && e.broken != nil {
+				e.broken.record(&j.record)
+			}
+			if j.pending() {
+				l := e.pool.take(ctx)
+				running.Go(func() {
+					l.evaluate(ctx, j, seed)
+					e.pool.put(l)
+					close(j.judged)
+				})
+			} else {
+				close(j.judged)
+			}
+			if !send(ctx, ordered, j) {
+				return
+			}
+			if len(e.lanes) == 1 { // nothing is gained by timing while its record is being written
+				receive(ctx, j.finished)
+			}
+		}
+	})
+	return ordered, running.Wait
 }

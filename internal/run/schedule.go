@@ -22,8 +22,11 @@ type job struct {
 	source   candidate.Source
 	worker   *worker
 	record   report.Record
+	result   *verifier.Result
 	resumed  bool
+	impostor bool          // it is the reference
 	ready    chan struct{} // closed when it is built, or known not to need it
+	judged   chan struct{} // closed when it has its verdict
 	finished chan struct{} // closed when its record is out
 }
 
@@ -72,7 +75,6 @@ func (e *engine) buildAhead(ctx context.Context, batch Batch) (jobs iter.Seq[*jo
 			if <-j.ready; !yield(j) {
 				return
 			}
-			close(j.finished)
 		}
 	}
 	return jobs, func() {
@@ -126,7 +128,7 @@ func (s *schedule) nextGroup(ctx context.Context) (group []*job) {
 		}
 		s.count++
 		group = append(group, &job{path: path, position: position(s.count, len(s.batch.Names)),
-			ready: make(chan struct{}), finished: make(chan struct{})})
+			ready: make(chan struct{}), judged: make(chan struct{}), finished: make(chan struct{})})
 	}
 	return group
 }
@@ -134,13 +136,13 @@ func (s *schedule) nextGroup(ctx context.Context) (group []*job) {
 // warm creates the job's sandbox off the timed path. If it cannot, the judge will.
 func (e *engine) warm(ctx context.Context, j *job) {
 	// gVisor fixes its number of CPUs at creation.
-	n := len(e.timed.Workers)
-	if !j.pending() || n == 0 || n > len(e.untimed) {
+	n := e.policy.Limits.Run.CPUs
+	if !j.pending() || e.warmLane == nil || n > len(e.untimed) {
 		return
 	}
 	if cpus, held, err := e.share(ctx, n, "preparing for "+e.spec.Name); err == nil {
 		defer held.Release()
-		j.worker, _ = e.newWorker(ctx, verifier.Candidate, cpus, surroundings(j.source)...)
+		j.worker, _ = e.warmLane.newWorker(ctx, verifier.Candidate, j, cpus)
 	}
 }
 

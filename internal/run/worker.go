@@ -3,13 +3,16 @@ package run
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/verifier"
 )
 
@@ -36,10 +39,20 @@ func (u *undo) run() {
 var roles = [2]policy.Role{verifier.Reference: policy.Reference, verifier.Candidate: policy.Candidate}
 
 // newWorker creates a sandbox with no code in it yet. Both sides get the same
-// image, runtime and limits.
-func (e *engine) newWorker(ctx context.Context, side verifier.Side, cpus []int, private ...string) (*worker, error) {
-	w := &worker{dir: e.workerDirs[side]}
+// image, runtime, limits and GPU. j is nil for the reference.
+func (l *lane) newWorker(ctx context.Context, side verifier.Side, j *job, cpus []int) (*worker, error) {
+	e, w, builder := l.engine, &worker{dir: l.dirs[side]}, l.builders[verifier.Reference]
+	var private []string
+	if j != nil {
+		private = surroundings(j.source)
+	}
+	if j != nil && !j.impostor {
+		builder = l.builders[side]
+	}
 	limits := e.policy.Limits.Run
+	if e.spec.Language == spec.PyTorch { // for the outputs, inputs and weights that the runner holds
+		limits.Memory += 2 * policy.Size(verifier.SharedBytes(&e.spec.Problem))
+	}
 	task, err := e.task(roles[side], limits, cpus, private...)
 	if err != nil {
 		return nil, err
@@ -48,7 +61,8 @@ func (e *engine) newWorker(ctx context.Context, side verifier.Side, cpus []int, 
 		return nil, err
 	}
 	w.undo.add(task.Workspace.Close)
-	task.Args = language.WorkerArgs()
+	task.Args, task.Devices = builder.WorkerArgs, l.devices
+	task.Env = slices.Concat(builder.WorkerEnv, []string{fmt.Sprint("OMP_NUM_THREADS=", len(cpus))}, task.Env)
 	// All of it belongs to root, so only the arena can be written.
 	task.Mounts = append(task.Mounts, sandbox.Writable(w.dir, language.SupportDir))
 	if w.task, err = e.session.Create(ctx, task); err != nil {

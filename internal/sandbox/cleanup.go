@@ -152,6 +152,9 @@ func (s *Session) sweep(ctx context.Context) (err error) {
 		if err = unreachable; err == nil {
 			err = s.deleteContainers(ctx)
 		}
+		if err == nil {
+			s.killShims()
+		}
 		var busy error
 		for _, dir := range groups {
 			if err := os.Remove(dir); !errors.Is(err, os.ErrNotExist) {

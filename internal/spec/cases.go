@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math/big"
@@ -16,12 +17,14 @@ import (
 
 var reservedInCase = []string{"name", "weight", "fill", "tolerance"}
 
-func parseCases(root yamlfile.Map) (args []Arg, cases []Case) {
-	declarations := parseArgs(root.Need("args", "[{name: y, out: float32, shape: [n]}]"))
-	for _, d := range declarations {
-		args = append(args, d.Arg)
+// parseCases takes no declarations for the languages whose arguments the spec does not list.
+func parseCases(root yamlfile.Map, declarations []declared) (cases []Case) {
+	timed := root.Get("cases").List()
+	if declarations != nil {
+		root.Need("cases", "[{n: 4096}]")
+	} else if !root.Get("cases").Present() {
+		timed = []yamlfile.Node{root.Get("cases")} // one case, with no variables
 	}
-	timed := root.Need("cases", "[{n: 4096}]").List()
 	all := slices.Concat(timed, root.Get("edge_cases").List())
 	if len(timed) == 0 {
 		root.Get("cases").Failf("add one, as in `- {n: 4096}`", "there is no case to time")
@@ -42,9 +45,10 @@ func parseCases(root yamlfile.Map) (args []Arg, cases []Case) {
 			}
 			c.Name += fmt.Sprintf("#%d", named[c.Name]) // equal sizes, presumably with other fills
 		}
+		c.Model = i
 		cases = append(cases, c)
 	}
-	return args, cases
+	return cases
 }
 
 // scope evaluates expressions with the variables of one case.
@@ -77,6 +81,13 @@ func parseCase(m yamlfile.Map, timed bool, args []declared, tolerance yamlfile.N
 	c.Name = m.Get("name").Text(strings.Join(parts, ","))
 	s.name = c.Name
 
+	if args == nil {
+		if fill := m.Get("fill"); fill.Present() {
+			fill.Failf("remove it", "only a spec with `args` has fills")
+		}
+		c.tolerance = override{}.with(tolerance).with(m.Get("tolerance"))
+		return c
+	}
 	fills := overrides(m.Get("fill"), "fill", args)
 	tolerances := overrides(m.Get("tolerance"), "tolerance", args)
 	for _, arg := range args {
@@ -94,12 +105,11 @@ func parseCase(m yamlfile.Map, timed bool, args []declared, tolerance yamlfile.N
 			b.Fill = s.fill(fill, arg.Arg)
 		}
 		if arg.takes("tolerance") {
-			b.Rtol = arg.Type.DefaultRtol()
-			b.tolerate(tolerance)
-			b.tolerate(arg.fields.Get("tolerance"))
+			o := override{}.with(tolerance).with(arg.fields.Get("tolerance"))
 			if n, overridden := tolerances[arg.Name]; overridden {
-				b.tolerate(n)
+				o = o.with(n)
 			}
+			b.Rtol, b.Atol = o.apply(arg.Type)
 		}
 		c.Bindings = append(c.Bindings, b)
 	}
@@ -135,12 +145,22 @@ func overrides(n yamlfile.Node, key string, args []declared) map[string]yamlfile
 	return byArg
 }
 
-func (b *Binding) tolerate(n yamlfile.Node) {
+// override is the parts of a tolerance that the spec sets.
+type override struct{ rtol, atol *float64 }
+
+func (o override) with(n yamlfile.Node) override {
 	m := n.Fields("rtol", "atol")
-	b.Rtol = m.Get("rtol").NonNegative(b.Rtol)
-	if atol := m.Get("atol"); atol.Present() {
-		b.Atol = new(atol.NonNegative(0))
+	if rtol := m.Get("rtol"); rtol.Present() {
+		o.rtol = new(rtol.NonNegative(0))
 	}
+	if atol := m.Get("atol"); atol.Present() {
+		o.atol = new(atol.NonNegative(0))
+	}
+	return o
+}
+
+func (o override) apply(t tensor.Type) (rtol float64, atol *float64) {
+	return *cmp.Or(o.rtol, new(t.DefaultRtol())), o.atol
 }
 
 func formatNumber(v *big.Rat) string {

@@ -6,8 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/policy"
@@ -46,15 +44,10 @@ func Parse(path string, text []byte) (*Spec, error) {
 	}
 	// Another version or language may have other keys, so these two come first.
 	root.Map().Get("version").OneOf("1", "1")
-	language := available(root.Map().Get("language"), []string{"c", "cpp"}, "cuda", "torch", "program")
-	m := root.Fields("version", "language", "reference", "entry", "args", "cases", "edge_cases", "name", "device",
-		"candidates", "source", "min_speedup", "gate", "rounds", "tolerance", "allow_trivial", "prepare", "build",
-		"image", "toolchains", "env", "setup", "policy", "limits", "timing", "verifier")
+	language := root.Map().Get("language").OneOf(C, C, CPP, CUDA, PyTorch, Programs)
+	m := fieldsFor(root, language)
 	m.Need("version", "1")
 	m.Need("language", "c")
-	available(m.Get("device"), []string{"cpu"}, "gpu")
-	available(m.Get("timing"), []string{"sealed"}, "audited")
-	unavailable(m, "verifier")
 
 	dir := folder(filepath.Dir(path))
 	absolute, err := filepath.Abs(string(dir))
@@ -67,8 +60,7 @@ func Parse(path string, text []byte) (*Spec, error) {
 		Name:       m.Get("name").Text(filepath.Base(absolute)),
 		Language:   language,
 		Candidates: dir.join(m.Get("candidates").Text("candidates")),
-		Source:     parseSource(m.Get("source"), "kernel."+language),
-		Entry:      parseIdentifier(m.Need("entry", "softmax")),
+		Source:     parseSource(m.Get("source"), defaultSource(m, language)),
 		Build:      dir.parseBuild(m.Get("build")),
 		Image:      dir.parseImage(m.Get("image")),
 		Setup:      parseSetup(m.Get("setup")),
@@ -83,40 +75,54 @@ func Parse(path string, text []byte) (*Spec, error) {
 			AllowTrivial: m.Get("allow_trivial").Bool(false),
 		},
 	}
-	s.Args, s.Cases = parseCases(m)
 	for _, n := range m.Get("toolchains").List() {
 		s.Toolchains = append(s.Toolchains, dir.existing(n, fs.FileMode.IsDir, "a directory"))
 	}
-	reference := m.Need("reference", "reference."+language)
-	s.ReferenceBuild = s.Build
-	if reference.IsMap() {
-		fields := reference.Fields("path", "build", "run")
-		unavailable(fields, "run")
-		if build := fields.Get("build"); build.Present() {
-			s.ReferenceBuild = dir.parseBuild(build)
-		}
-		reference = fields.Need("path", "reference."+language)
+	s.parseReference(m, dir)
+	s.parseLanguage(m)
+	s.parseTiming(m)
+	if judge := m.Get("verifier"); judge.Present() {
+		fields := judge.Fields("command", "image")
+		s.Judged, s.Judge = true, Judge{parseCommand(fields.Need("command", "[python3, verify.py]")), dir.parseImage(fields.Get("image"))}
 	}
-	s.Reference = dir.existing(reference, isFileOrDir, "a file or a directory")
 	if err := root.Err(); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-// available reads a choice, telling values that are planned from those that are unknown.
-func available(n yamlfile.Node, working []string, planned ...string) string {
-	if text := n.Text(""); slices.Contains(planned, text) {
-		n.Failf("use "+strings.Join(working, " or "), "%q is not supported yet", text)
+func (s *Spec) parseReference(m yamlfile.Map, dir folder) {
+	example := "reference" + filepath.Ext(s.Source)
+	reference := m.Need("reference", example)
+	s.ReferenceBuild = s.Build
+	if reference.IsMap() {
+		fields := reference.Fields("path", "build", "run")
+		if run := fields.Get("run"); run.Present() && s.Language != Programs {
+			run.Failf("remove it", "applies only to `language: program`")
+		}
+		s.Program.ReferenceRun = parseCommand(fields.Get("run"))
+		if build := fields.Get("build"); build.Present() {
+			s.ReferenceBuild = dir.parseBuild(build)
+		} else if s.Program.ReferenceRun != nil && filepath.Ext(fields.Get("path").Text("")) != filepath.Ext(s.Source) {
+			s.ReferenceBuild = Build{} // it is in another language
+		}
+		reference = fields.Need("path", example)
 	}
-	return n.OneOf(working[0], working...)
+	s.Reference = dir.existing(reference, isFileOrDir, "a file or a directory")
 }
 
-func unavailable(m yamlfile.Map, keys ...string) {
-	for _, key := range keys {
-		if n := m.Get(key); n.Present() {
-			n.Failf("remove the key", "not supported yet")
-		}
+func (s *Spec) parseTiming(m yamlfile.Map) {
+	s.GPU = m.Get("device").OneOf(map[bool]string{true: "gpu", false: "cpu"}[s.Language == CUDA], "cpu", "gpu") == "gpu"
+	s.Audited = m.Get("timing").OneOf(map[bool]string{true: "audited", false: "sealed"}[s.GPU || s.Language == PyTorch], "sealed", "audited") == "audited"
+	switch {
+	case s.GPU && s.Language != CUDA && s.Language != PyTorch:
+		m.Get("device").Failf("use `language: cuda` or `language: torch`", "%s runs only on the CPU", s.Language)
+	case !s.GPU && s.Language == CUDA:
+		m.Get("device").Failf("remove it, or use `language: cpp`", "cuda runs only on a GPU")
+	case s.GPU && !s.Audited:
+		m.Get("timing").Failf("use `timing: audited`", "cannot be sealed on a GPU, as freezing a worker does not stop its kernels")
+	case s.Audited && s.Language == Programs:
+		m.Get("timing").Failf("use `timing: sealed`", "a program has no copies to leave off the clock")
 	}
 }
 

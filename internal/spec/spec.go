@@ -31,6 +31,10 @@ type Spec struct {
 	Entry      string
 	Problem
 
+	Torch   Torch
+	Program Program
+	Judge   Judge
+
 	Build          Build
 	ReferenceBuild Build
 	Image          string     // a registry reference, the absolute path of an archive, or "" for the host
@@ -50,6 +54,43 @@ type Problem struct {
 	GateEach     bool
 	Rounds       int // 0 leaves it to the verifier
 	AllowTrivial bool
+	GPU          bool
+	Audited      bool
+	// Generated means that the reference's worker makes the inputs, instead of the verifier.
+	Generated bool
+	// Oracle means that the outputs to believe are not those of the reference's timed calls.
+	Oracle bool
+	// Judged means that the user's verifier does the comparison.
+	Judged bool
+}
+
+// The languages.
+const (
+	C        = "c"
+	CPP      = "cpp"
+	CUDA     = "cuda"
+	PyTorch  = "torch"
+	Programs = "program"
+)
+
+// Torch holds the keys of `language: torch`. Such a spec has no Args until Bind.
+type Torch struct {
+	Precision string
+	Oracle    string
+	Compile   bool
+	ShrinkTo  int64 // bytes for one call and its weights; 0 leaves the sizes alone
+}
+
+// Program holds the keys of `language: program`.
+type Program struct {
+	Run, ReferenceRun, Generate []string
+	ReferenceSource             string // the name under which a reference that is one file is built
+}
+
+// Judge is the user's own verifier.
+type Judge struct {
+	Command []string
+	Image   string // "" for the spec's own
 }
 
 // Build says how to compile.
@@ -77,6 +118,8 @@ type Arg struct {
 	Name string
 	Kind Kind
 	Type tensor.Type
+	// A stream has any length: it is 8 bytes of length, then the data.
+	Stream bool
 }
 
 // IsInput reports whether the verifier fills the argument.
@@ -93,6 +136,12 @@ type Case struct {
 	Timed    bool
 	Weight   float64
 	Bindings []Binding // one per Arg
+
+	// Model is the case whose weights this one uses. If that is another, this is a
+	// variant of its inputs, and is dropped if the reference cannot cope with it.
+	Model      int
+	StateBytes int // of the weights
+	tolerance  override
 }
 
 // Binding is what an argument is in one case.

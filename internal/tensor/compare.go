@@ -94,6 +94,16 @@ func Survey(got, want []byte, t Type, tol Tolerance) (wrong int, enough *Toleran
 	return wrong, enough
 }
 
+// AllFinite reports whether an array of the float type t has no NaN and no infinity.
+func AllFinite(array []byte, t Type) bool {
+	for i := range len(array) / t.Size() {
+		if !isFinite(t.Float(array, i)) {
+			return false
+		}
+	}
+	return true
+}
+
 // Magnitudes estimates the typical size of an output from several arrays of it.
 type Magnitudes struct{ sample []float64 }
 

@@ -29,11 +29,12 @@ func (e *evaluation) calibrate(c *timedCase) error {
 		if step > 1 {
 			timeout = e.windowLimit()
 		}
-		times, _, err := e.pair(c.testCase, e.seed.derive("warm-up", c.index, step), c.calls, Candidate, timeout, 0)
+		times, _, err := e.pair(c.testCase, e.seed.derive("warm-up", c.index, step), c.calls, Candidate, timeout, 1, 0)
 		if err != nil {
 			return err
 		}
-		for side, elapsed := range times {
+		for side, t := range times {
+			elapsed := t.billed
 			estimate := float64(max(elapsed-e.overhead, elapsed/10)) / float64(c.calls[side])
 			c.perCall[side] = min(estimate, best[side]) // noise only ever adds time
 			// The first call also pays for cold code. That matters unless calls are long.

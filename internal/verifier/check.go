@@ -10,33 +10,74 @@ import (
 	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
-// compare checks the candidate's selected calls against the reference's first slots.
-func (w *window) compare(selected calls) error {
+// compare checks the candidate's selected calls against the reference's first slots,
+// and counts those checked. Only a user's verifier checks fewer than all: up to limit.
+func (w *window) compare(selected calls, limit int) (checked int, err error) {
+	if w.bench.Judged {
+		return w.judge(selected, limit)
+	}
+	for slot := range selected.n {
+		if explain := w.compareCall(selected.at(slot), slot); explain != nil {
+			return 0, explain()
+		}
+	}
+	return selected.n, nil
+}
+
+// compareCall returns nil if a call of the candidate matches a slot of the reference.
+func (w *window) compareCall(call, slot int) (explain func() *Fault) {
 	for i, arg := range w.args {
-		for slot := 0; slot < selected.n && arg.IsOutput(); slot++ {
-			got, want := w.array(Candidate, i, selected.at(slot)), w.array(Reference, i, slot)
-			if at := tensor.FirstMismatch(got, want, arg.Type, w.tolerances[i]); at >= 0 {
-				return w.mismatch(i, at, got, want)
-			}
+		if !arg.IsOutput() {
+			continue
+		}
+		got, want := w.array(Candidate, i, call), w.array(Reference, i, slot)
+		if at := w.firstMismatch(i, got, want); at >= 0 {
+			return func() *Fault { return w.mismatch(i, at, got, want) }
 		}
 	}
 	return nil
 }
 
+// firstMismatch also takes streams, which may differ in length.
+func (c *testCase) firstMismatch(arg int, got, want []byte) int {
+	common := min(len(got), len(want))
+	at := tensor.FirstMismatch(got[:common], want[:common], c.args[arg].Type, c.tolerances[arg])
+	if at < 0 && len(got) != len(want) {
+		return common
+	}
+	return at
+}
+
 func (w *window) mismatch(arg, at int, got, want []byte) *Fault {
-	t := w.args[arg].Type
-	failure := report.Failure{Arg: &w.args[arg].Name, Index: &at, Got: new(t.Format(got, at)), Want: new(t.Format(want, at))}
-	found := "is " + *failure.Got
-	if t.Size() > 1 && w.poisoned(got[at*t.Size():][:t.Size()]) {
+	f := &Fault{Side: Candidate, Reason: report.WrongOutput, Failure: report.Failure{Arg: &w.args[arg].Name, Index: &at,
+		Got: new(w.format(arg, got, at)), Want: new(w.format(arg, want, at))}}
+	t, found := w.args[arg].Type, "is "+*f.Failure.Got
+	unwritten := t.Size() > 1 && w.poisoned(got[at*t.Size():][:t.Size()])
+	if unwritten {
 		found = "was left unwritten"
 	}
-	wrong, enough := tensor.Survey(got, want, t, w.tolerances[arg])
-	message := fmt.Sprintf("%s %s, want %s, in case %s; %d of %d elements differ",
-		w.element(arg, at), found, *failure.Want, w.Name, wrong, len(got)/t.Size())
-	if enough != nil && found != "was left unwritten" {
-		message += fmt.Sprintf("; tolerance {rtol: %.3g, atol: %.3g} would have passed them", enough.Rtol, enough.Atol)
+	f.Message = fmt.Sprintf("%s %s, want %s, in case %s", w.element(arg, at), found, *f.Failure.Want, w.Name)
+	if w.args[arg].Stream {
+		f.Message += fmt.Sprintf("; that is on line %d, and it printed %d bytes for %d", bytes.Count(want[:at], []byte("\n"))+1, len(got), len(want))
+		return f
 	}
-	return &Fault{Side: Candidate, Reason: report.WrongOutput, Message: message, Failure: failure}
+	wrong, enough := tensor.Survey(got, want, t, w.tolerances[arg])
+	f.Message += fmt.Sprintf("; %d of %d elements differ", wrong, len(got)/t.Size())
+	if enough != nil && !unwritten {
+		f.Message += fmt.Sprintf("; tolerance {rtol: %.3g, atol: %.3g} would have passed them", enough.Rtol, enough.Atol)
+	}
+	return f
+}
+
+// format shows an element, or a stream from that byte on.
+func (c *testCase) format(arg int, array []byte, at int) string {
+	switch {
+	case !c.args[arg].Stream:
+		return c.args[arg].Type.Format(array, at)
+	case at == len(array):
+		return "its end"
+	}
+	return fmt.Sprintf("%q", array[at:min(len(array), at+24)])
 }
 
 func (w *window) poisoned(memory []byte) bool {
@@ -46,6 +87,9 @@ func (w *window) poisoned(memory []byte) bool {
 // element names a flat index by its coordinates, as in y[3, 17].
 func (c *testCase) element(arg, index int) string {
 	shape := c.Bindings[arg].Shape
+	if c.args[arg].Stream {
+		return fmt.Sprintf("%s from byte %d", c.args[arg].Name, index)
+	}
 	if len(shape) == 0 {
 		return c.args[arg].Name
 	}
@@ -60,7 +104,7 @@ func (c *testCase) element(arg, index int) string {
 // and would corrupt a real caller's memory.
 func (w *window) checkBounds(side Side, n int) error {
 	for i, arg := range w.args {
-		for slot := 0; slot < n && arg.Kind != spec.Scalar; slot++ {
+		for slot := 0; slot < n && arg.Kind != spec.Scalar && !arg.Stream; slot++ {
 			if !w.poisoned(w.placed.span(w.bench.arenas[side].Data, i, slot, 1)[w.Bindings[i].Bytes:]) {
 				return &Fault{Side: side, Reason: report.WrongOutput, Failure: report.Failure{Arg: &arg.Name},
 					Message: fmt.Sprintf("wrote outside its arrays, just past the end of %s, in case %s", arg.Name, w.Name)}
@@ -71,9 +115,10 @@ func (w *window) checkBounds(side Side, n int) error {
 }
 
 // changedInput names an `in` array that the candidate's first call wrote to, or "".
+// Staged inputs are never copied back, and torch's may be used in place.
 func (w *window) changedInput() string {
 	for i, arg := range w.args {
-		if arg.Kind == spec.In && !bytes.Equal(w.array(Candidate, i, 0), w.input(i, 0)) {
+		if arg.Kind == spec.In && !w.bench.Audited && !w.bench.Generated && !bytes.Equal(w.array(Candidate, i, 0), w.input(i, 0)) {
 			return arg.Name
 		}
 	}

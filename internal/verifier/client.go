@@ -27,10 +27,16 @@ func closeFiles(files []*os.File) {
 
 // Client talks to one verifier, a request at a time. Its methods return a *Fault
 // for what the verifier found, and any other error if the verifier itself is lost.
-type Client struct{ conn *net.UnixConn }
+type Client struct {
+	conn *net.UnixConn
+	rule func(context.Context) (Ruling, error)
+}
 
-// NewClient takes over the connection that the verifier made.
-func NewClient(conn *net.UnixConn) *Client { return &Client{conn} }
+// NewClient takes over the connection that the verifier made. rule runs the user's
+// verifier, if the spec has one; after an error from it, the client must be closed.
+func NewClient(conn *net.UnixConn, rule func(context.Context) (Ruling, error)) *Client {
+	return &Client{conn, rule}
+}
 
 // Close makes the verifier exit.
 func (c *Client) Close() { _ = c.conn.Close() }
@@ -41,37 +47,57 @@ func (c *Client) Open(ctx context.Context, setup Setup, reference, candidate *os
 	return err
 }
 
-// SelfTest loads the reference and tests the spec with it. It must pass before Evaluate.
-func (c *Client) SelfTest(ctx context.Context, reference Worker) error {
-	_, err := c.call(ctx, request{Op: opSelfTest}, reference.files()...)
+// Attach loads a reference, which replaces any earlier one. That must be dead, and its arena wiped.
+func (c *Client) Attach(ctx context.Context, reference Worker) error {
+	_, err := c.call(ctx, request{Op: opAttach}, reference.files()...)
+	return err
+}
+
+// SelfTest tests the spec with the reference. It must pass before Evaluate.
+func (c *Client) SelfTest(ctx context.Context) error {
+	_, err := c.call(ctx, request{Op: opSelfTest})
 	return err
 }
 
 // Evaluate loads, checks and times a candidate. It may leave the candidate frozen or running.
 func (c *Client) Evaluate(ctx context.Context, candidate Worker, seed Seed) (*Result, error) {
-	return c.call(ctx, request{Op: opEvaluate, Seed: seed}, candidate.files()...)
+	answer, err := c.call(ctx, request{Op: opEvaluate, Seed: seed}, candidate.files()...)
+	return answer.Result, err
 }
 
-// Wipe readies the candidate's arena for the next one. The last must be dead.
-func (c *Client) Wipe(ctx context.Context) error {
-	_, err := c.call(ctx, request{Op: opWipe})
+// Recheck follows an Evaluate that gave a result. The candidate must be dead.
+func (c *Client) Recheck(ctx context.Context) (Slowdown, error) {
+	answer, err := c.call(ctx, request{Op: opRecheck})
+	return answer.Slowdown, err
+}
+
+// Wipe readies a side's arena for a new worker. The last must be dead.
+func (c *Client) Wipe(ctx context.Context, side Side) error {
+	_, err := c.call(ctx, request{Op: opWipe, Side: side})
 	return err
 }
 
-func (c *Client) call(ctx context.Context, r request, files ...*os.File) (*Result, error) {
+func (c *Client) call(ctx context.Context, r request, files ...*os.File) (response, error) {
 	defer context.AfterFunc(ctx, c.Close)()
-	var answer response
-	err := send(c.conn, r, files...)
-	if err == nil {
-		_, err = receive(c.conn, &answer)
+	for {
+		var answer response
+		err := send(c.conn, r, files...)
+		if err == nil {
+			_, err = receive(c.conn, &answer)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return answer, context.Cause(ctx)
+		case err != nil:
+			return answer, fmt.Errorf("the verifier stopped answering: %w", err)
+		case answer.Fault != nil:
+			return answer, answer.Fault
+		case !answer.AsksRuling:
+			return answer, nil
+		}
+		r, files = request{Op: opRuling}, nil
+		if r.Ruling, err = c.rule(ctx); err != nil {
+			return answer, err
+		}
 	}
-	switch {
-	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case err != nil:
-		return nil, fmt.Errorf("the verifier stopped answering: %w", err)
-	case answer.Fault != nil:
-		return nil, answer.Fault
-	}
-	return answer.Result, nil
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kbench-dev/kbench/internal/arena"
 	"github.com/kbench-dev/kbench/internal/report"
 )
 
@@ -29,6 +28,7 @@ type evaluation struct {
 	seed     Seed
 	overhead time.Duration
 	warnings []string
+	timed    []*timedCase
 }
 
 // timedCase gathers one case's measurements.
@@ -36,28 +36,41 @@ type timedCase struct {
 	*testCase
 	perCall [2]float64 // estimates in nanoseconds, by side
 	calls   [2]int     // in a window, by side
-	times   [][2]time.Duration
+	times   [][2]timing
+	extra   time.Duration // billed on top of each of the candidate's windows
 	checked int
 }
 
 func (b *bench) evaluate(seed Seed) (*Result, error) {
 	e := &evaluation{bench: b, seed: seed}
-	b.poisons = 0
-	var timed []*timedCase
+	b.poisons, b.last = 0, e
+	if err := b.construct(seed, Reference, Candidate); err != nil {
+		return nil, err
+	}
 	for _, c := range b.cases {
 		if c.Timed {
-			timed = append(timed, &timedCase{testCase: c})
-		} else if err := e.checkEdge(c); err != nil {
-			return nil, err
+			e.timed = append(e.timed, &timedCase{testCase: c})
+		} else if c.Model == c.index {
+			if err := e.checkEdge(c); err != nil {
+				return nil, err
+			}
 		}
 	}
-	b.stage, b.current = report.StageWarmUp, nil
-	if err := e.measureOverhead(); err != nil {
+	timed := e.timed
+	b.stage = report.StageWarmUp
+	if err := e.measureOverhead(timed[0].testCase); err != nil {
 		return nil, err
 	}
 	for _, c := range timed {
 		if err := e.calibrate(c); err != nil {
 			return nil, err
+		}
+	}
+	for _, c := range b.cases {
+		if c.Model != c.index && !c.dropped {
+			if err := e.checkEdge(c); err != nil {
+				return nil, err
+			}
 		}
 	}
 	b.stage = report.StageTiming
@@ -83,11 +96,11 @@ func (e *evaluation) checkEdge(c *testCase) error {
 	e.stage = report.StageCheck
 	n, timeout := 1, e.warmUpLimit()
 	for i := range poisons {
-		times, _, err := e.pair(c, e.seed.derive("edge", c.index, i), [2]int{n, n}, Candidate, timeout, 0)
+		times, _, err := e.pair(c, e.seed.derive("edge", c.index, i), [2]int{n, n}, Candidate, timeout, n, 0)
 		if err != nil {
 			return err
 		}
-		if timeout = e.windowLimit(); max(times[Reference], times[Candidate]) < 2*time.Millisecond {
+		if timeout = e.windowLimit(); max(times[Reference].billed, times[Candidate].billed) < 2*time.Millisecond {
 			n = min(8, c.capacity)
 		}
 	}
@@ -95,35 +108,35 @@ func (e *evaluation) checkEdge(c *testCase) error {
 }
 
 // pair runs both sides on one window of fresh inputs, and checks the candidate's
-// calls. If it made more than the reference, spare more are checked off the clock.
-func (e *evaluation) pair(c *testCase, seed Seed, n [2]int, leader Side, timeout limit, spare int) (times [2]time.Duration, checked int, err error) {
+// calls. Those that the reference did not make are checked off the clock, up to a
+// total of want. A user's verifier rules on no more than least.
+func (e *evaluation) pair(c *testCase, seed Seed, n [2]int, leader Side, timeout limit, least, want int) (times [2]timing, checked int, err error) {
 	w, err := e.draw(c, seed, max(n[Reference], n[Candidate]))
 	if err != nil {
 		return times, 0, err
 	}
-	selected, rest := [2]calls{first(n[Reference]), first(n[Candidate])}, calls{}
+	selected := [2]calls{first(n[Reference]), first(n[Candidate])}
+	shared, rest := first(n[Candidate]), calls{}
 	if n[Candidate] > n[Reference] {
 		// The candidate cannot learn which of its calls these are.
-		order := w.random.Perm(n[Candidate])
-		selected[Reference] = pick(order[:n[Reference]])
-		rest = pick(order[n[Reference]:min(n[Reference]+spare, len(order))])
+		order := w.random.Perm(n[Candidate])[:min(max(want, n[Reference]), n[Candidate])]
+		shared, rest = pick(order[:n[Reference]]), pick(order[n[Reference]:])
+		selected[Reference] = shared
 	}
 	for _, side := range []Side{leader, 1 - leader} {
 		if times[side], err = w.run(side, selected[side], timeout); err != nil {
 			return times, 0, err
 		}
 	}
-	shared := selected[Reference]
-	shared.n = min(shared.n, n[Candidate])
-	if err := w.compare(shared); err != nil {
-		return times, 0, err
-	}
-	if rest.n > 0 {
-		timeout.Duration *= time.Duration(min(rest.n, leastChecked))
-		if _, err := w.run(Reference, rest, timeout); err != nil {
+	for i, part := range []calls{shared, rest} {
+		if part.n > 0 && (i > 0 || e.Oracle) {
+			err = w.believe(part, timeout)
+		}
+		if err != nil {
 			return times, 0, err
 		}
-		if err := w.compare(rest); err != nil {
+		more, err := w.compare(part, max(least-checked, 1))
+		if checked += more; err != nil {
 			return times, 0, err
 		}
 	}
@@ -132,7 +145,7 @@ func (e *evaluation) pair(c *testCase, seed Seed, n [2]int, leader Side, timeout
 			e.warn("it overwrites its input %s, which a real caller may still need", name)
 		}
 	}
-	return times, shared.n + rest.n, w.checkBounds(Candidate, n[Candidate])
+	return times, checked, w.checkBounds(Candidate, n[Candidate])
 }
 
 func (e *evaluation) warn(format string, args ...any) {
@@ -142,18 +155,19 @@ func (e *evaluation) warn(format string, args ...any) {
 }
 
 // measureOverhead times empty windows on the reference, whose runner can be trusted.
-func (e *evaluation) measureOverhead() error {
+func (e *evaluation) measureOverhead(c *testCase) error {
+	w := e.newWindow(c, e.seed.derive("overhead"), 1)
 	var samples []float64
 	for range 15 {
 		// Before a real window the worker's CPU has been idle, and takes longer to wake.
 		for start := time.Now(); time.Since(start) < 300*time.Microsecond; {
 			continue
 		}
-		elapsed, err := e.workers[Reference].run(arena.Request{Op: arena.Call}, e.windowLimit())
+		t, err := w.run(Reference, first(0), e.warmUpLimit())
 		if err != nil {
 			return err
 		}
-		samples = append(samples, float64(elapsed))
+		samples = append(samples, float64(t.billed))
 	}
 	e.overhead = time.Duration(median(samples))
 	return nil
@@ -185,13 +199,17 @@ func (e *evaluation) time(timed []*timedCase, rounds int, label string) error {
 	for round := range rounds {
 		for _, i := range random.Perm(len(timed)) {
 			c := timed[i]
-			spare := max(int(float64(checkBudget)/c.perCall[Reference]), int(math.Ceil(leastChecked/float64(rounds)))-c.calls[Reference])
-			times, checked, err := e.pair(c.testCase, e.seed.derive(label, c.index, round), c.calls, Side(leaders[i][round]%2), e.windowLimit(), spare)
+			least := int(math.Ceil(leastChecked / float64(rounds)))
+			want := max(least, c.calls[Reference]+int(float64(checkBudget)/c.perCall[Reference]))
+			times, checked, err := e.pair(c.testCase, e.seed.derive(label, c.index, round), c.calls, Side(leaders[i][round]%2), e.windowLimit(), least, want)
 			if err != nil {
 				return err
 			}
 			c.times, c.checked = append(c.times, times), c.checked+checked
 		}
+	}
+	for _, c := range timed {
+		c.extra = excess(c.times)
 	}
 	return nil
 }

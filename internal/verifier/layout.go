@@ -1,14 +1,23 @@
 package verifier
 
 import (
+	"slices"
+
 	"github.com/kbench-dev/kbench/internal/arena"
 	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
 const (
-	// windowBytes caps the data of one window, unless a single call needs more.
-	windowBytes = 48 << 20
+	// These cap the data of one window, unless a single call needs more.
+	cpuWindowBytes = 48 << 20
+	gpuWindowBytes = 256 << 20
+	// StreamBytes bounds a program's input, and its output.
+	StreamBytes = 64 << 20
+	// Generated inputs cost far more than drawn ones, so windows have fewer of them.
+	maxProgramCalls = 8
+	maxTorchCalls   = 256
+
 	// guardBytes is the least poisoned padding after each array.
 	guardBytes = 64
 	pageSize   = 64 << 10 // the largest in use on any supported host
@@ -16,68 +25,112 @@ const (
 
 func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
 
-func strideOf(arg spec.Arg, b spec.Binding) int {
+func hasStreams(p *spec.Problem) bool {
+	return slices.ContainsFunc(p.Args, func(a spec.Arg) bool { return a.Stream })
+}
+
+func strideOf(arg spec.Arg, bytes int) int {
 	if arg.Kind == spec.Scalar {
 		return 0
 	}
-	return roundUp(b.Bytes+guardBytes, arena.Alignment)
+	return roundUp(bytes+guardBytes, arena.Alignment)
 }
 
 func callBytes(p *spec.Problem, c spec.Case) (total int) {
 	for i, arg := range p.Args {
-		total += strideOf(arg, c.Bindings[i])
+		total += strideOf(arg, c.Bindings[i].Bytes)
 	}
 	return total
 }
 
-// ArenaSize returns the bytes in each worker's arena.
-func ArenaSize(p *spec.Problem) int {
-	size := windowBytes
+func windowBytes(p *spec.Problem) int {
+	switch {
+	case p.GPU:
+		return gpuWindowBytes
+	case hasStreams(p):
+		return 2*StreamBytes + pageSize
+	}
+	return cpuWindowBytes
+}
+
+// SharedBytes returns the part of an arena that the verifier reads and writes.
+func SharedBytes(p *spec.Problem) int {
+	size := windowBytes(p)
 	for _, c := range p.Cases {
-		size = max(size, callBytes(p, c))
+		size = max(size, callBytes(p, c), c.StateBytes)
 	}
 	return roundUp(arena.HeaderSize+size, pageSize)
 }
 
+// mirror returns where a CPU worker stages its data at the audited level, or 0.
+// That is in the arena too, so that neither side gets luckier pages.
+func mirror(p *spec.Problem) int {
+	if p.Audited && !p.GPU {
+		return SharedBytes(p)
+	}
+	return 0
+}
+
+// ArenaSize returns the bytes in each worker's arena.
+func ArenaSize(p *spec.Problem) int { return SharedBytes(p) + mirror(p) }
+
 // MemoryNeeded bounds what the verifier's task uses: both arenas, its own copy of
-// the inputs, and one of the outputs.
-func MemoryNeeded(p *spec.Problem) int64 { return 4*int64(ArenaSize(p)) + 256<<20 }
+// the inputs and the outputs, and the files for a user's verifier.
+func MemoryNeeded(p *spec.Problem) int64 {
+	copies := 1
+	if p.Judged || hasStreams(p) {
+		copies = 4
+	}
+	return int64(2*ArenaSize(p)+copies*SharedBytes(p))*65/64 + 256<<20
+}
 
 // testCase is a case, and what the test of the spec learned about it.
 type testCase struct {
 	spec.Case
 	index      int
 	args       []spec.Arg
-	callBytes  int
-	capacity   int // calls that fit in an arena
+	capacity   int // calls in a window, at most
 	tolerances []tensor.Tolerance
+	dropped    bool    // a variant that the reference cannot cope with
+	usual      float64 // the reference's nanoseconds per call, with no candidate alive
 }
 
-func newTestCase(p *spec.Problem, index, arenaSize int) *testCase {
-	c := &testCase{Case: p.Cases[index], index: index, args: p.Args, callBytes: callBytes(p, p.Cases[index])}
-	c.capacity = max(1, min(arenaSize-arena.HeaderSize, windowBytes)/c.callBytes)
-	c.tolerances = make([]tensor.Tolerance, len(p.Args))
+func newTestCase(p *spec.Problem, index int) *testCase {
+	c := &testCase{Case: p.Cases[index], index: index, args: p.Args, tolerances: make([]tensor.Tolerance, len(p.Args))}
+	c.capacity = max(1, windowBytes(p)/callBytes(p, c.Case))
+	if hasStreams(p) {
+		c.capacity = maxProgramCalls // until the self-test has seen its sizes
+	} else if p.Generated {
+		c.capacity = min(c.capacity, maxTorchCalls)
+	}
 	return c
 }
 
 // layout places a window's calls in memory. Each argument has a run of equal slots.
 type layout []arena.Slot
 
-func (c *testCase) layout(base, calls int) layout {
+var uses = map[spec.Kind]arena.Use{spec.In: arena.Read, spec.Out: arena.Written, spec.Scratch: arena.Written, spec.InOut: arena.Read | arena.Written}
+
+// layout starts at base, and also returns where it ends. Streams share all the room there is.
+func (c *testCase) layout(base, calls int) (_ layout, end int) {
 	l := make(layout, len(c.args))
 	for i, arg := range c.args {
-		stride := strideOf(arg, c.Bindings[i])
-		l[i] = arena.Slot{Offset: uint64(base), Stride: uint64(stride)}
+		stride := strideOf(arg, c.Bindings[i].Bytes)
+		if arg.Stream {
+			stride = strideOf(arg, StreamBytes/calls)
+		}
+		l[i] = arena.Slot{Offset: uint64(base), Stride: uint64(stride), Use: uses[arg.Kind]}
 		if arg.Kind == spec.Scalar {
 			l[i].Offset = c.Bindings[i].Bits
 		}
 		base += stride * calls
 	}
-	return l
+	return l, base
 }
+
+func (l layout) offset(arg, call int) int { return int(l[arg].Offset) + call*int(l[arg].Stride) }
 
 // span returns n slots of an argument, padding included, starting at a call.
 func (l layout) span(memory []byte, arg, call, n int) []byte {
-	stride := int(l[arg].Stride)
-	return memory[int(l[arg].Offset)+call*stride:][:n*stride]
+	return memory[l.offset(arg, call):][:n*int(l[arg].Stride)]
 }

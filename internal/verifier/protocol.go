@@ -88,26 +88,35 @@ type Result struct {
 	Estimate report.Estimate
 	Cases    []report.Case
 	Warnings []string
+	// Suspect is set at the audited level if the reference was much slower than usual.
+	Suspect bool
 }
 
 type op int
 
 const (
-	opOpen     op = iota // with both arenas
-	opSelfTest           // with the reference's Worker
-	opEvaluate           // with a candidate's Worker
+	opOpen   op = iota // with both arenas
+	opAttach           // with the reference's Worker
+	opSelfTest
+	opRecheck
+	opRuling   // answers a response that asks for one
+	opEvaluate // with a candidate's Worker
 	opWipe
 )
 
 type request struct {
-	Op    op
-	Setup *Setup
-	Seed  Seed
+	Op     op
+	Setup  *Setup
+	Seed   Seed
+	Side   Side
+	Ruling Ruling
 }
 
 type response struct {
-	Fault  *Fault
-	Result *Result
+	Fault      *Fault
+	Result     *Result
+	Slowdown   Slowdown
+	AsksRuling bool // the request is not finished
 }
 
 const (

@@ -1,6 +1,7 @@
 package verifier
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,32 +16,45 @@ var selfTestSeed Seed
 
 // selfTest sets each case's tolerances, and refuses a spec whose verdicts would mean nothing.
 func (b *bench) selfTest() error {
+	if err := b.construct(selfTestSeed, Reference); err != nil {
+		return err
+	}
 	b.stage = report.StageCheck
 	for _, c := range b.cases {
-		steps := []func(*testCase) error{b.setTolerances, b.checkAgreement}
-		if c.Timed && !b.AllowTrivial {
-			steps = append(steps, b.checkTrivial)
+		err := b.survey(c)
+		if err == nil {
+			err = b.checkAgreement(c)
 		}
-		for _, step := range steps {
-			if err := step(c); err != nil {
+		if f, ok := errors.AsType[*Fault](err); ok && c.Model != c.index && (f.Reason == report.WrongOutput || f.Reason == report.SpecRefused) {
+			c.dropped = true
+		} else if err != nil {
+			return err
+		}
+	}
+	for _, c := range b.cases {
+		if c.Timed && !b.AllowTrivial {
+			if err := b.checkTrivial(c); err != nil {
 				return err
 			}
 		}
+	}
+	if b.Audited {
+		return b.timeUsual()
 	}
 	return nil
 }
 
 // inputSets is higher for small outputs, of which one set says little.
-func (c *testCase) inputSets() int {
+func (b *bench) inputSets(c *testCase) int {
 	for i, arg := range c.args {
-		if arg.IsOutput() && c.Bindings[i].Bytes/arg.Type.Size() < 64 && c.callBytes < 1<<30 {
+		if arg.IsOutput() && !arg.Stream && c.Bindings[i].Bytes/arg.Type.Size() < 64 && callBytes(&b.Problem, c.Case) < 1<<28 {
 			return 15
 		}
 	}
 	return 3
 }
 
-// solo runs the reference alone on one input set.
+// solo has the reference compute the true outputs of one input set.
 func (b *bench) solo(c *testCase, set int) (*window, error) {
 	w, err := b.draw(c, selfTestSeed.derive(c.index, set), 1)
 	if err != nil {
@@ -50,7 +64,7 @@ func (b *bench) solo(c *testCase, set int) (*window, error) {
 	if set == 0 {
 		timeout = b.warmUpLimit()
 	}
-	if _, err := w.run(Reference, first(1), timeout); err != nil {
+	if err := w.believe(first(1), timeout); err != nil {
 		return nil, err
 	}
 	if fault, ok := errors.AsType[*Fault](w.checkBounds(Reference, 1)); ok {
@@ -63,24 +77,28 @@ func (c *testCase) refuse(hint, format string, args ...any) *Fault {
 	return &Fault{Reason: report.SpecRefused, Hint: hint, Message: c.Where + ": " + fmt.Sprintf(format, args...)}
 }
 
-func (b *bench) setTolerances(c *testCase) error {
+// survey learns how large a case's outputs are, and so its tolerances.
+func (b *bench) survey(c *testCase) error {
 	magnitudes := make([]tensor.Magnitudes, len(c.args))
-	for set := range c.inputSets() {
+	for set := range b.inputSets(c) {
 		w, err := b.solo(c, set)
 		if err != nil {
 			return err
 		}
 		for i, arg := range c.args {
-			if arg.IsOutput() && arg.Type.IsFloat() {
-				magnitudes[i].Add(w.array(Reference, i, 0), arg.Type)
+			switch array := w.array(Reference, i, 0); {
+			case arg.Stream: // leave room for inputs several times as long
+				c.capacity = max(1, min(c.capacity, StreamBytes/(8*len(array)+1)))
+			case !arg.IsOutput() || !arg.Type.IsFloat():
+			case c.Model != c.index && !tensor.AllFinite(array, arg.Type):
+				return c.refuse("", "the outputs are not finite")
+			default:
+				magnitudes[i].Add(array, arg.Type)
 			}
 		}
 	}
 	for i, binding := range c.Bindings {
-		c.tolerances[i] = tensor.Tolerance{Rtol: binding.Rtol, Atol: binding.Rtol * magnitudes[i].Median()}
-		if binding.Atol != nil {
-			c.tolerances[i].Atol = *binding.Atol
-		}
+		c.tolerances[i] = tensor.Tolerance{Rtol: binding.Rtol, Atol: *cmp.Or(binding.Atol, new(binding.Rtol*magnitudes[i].Median()))}
 	}
 	return nil
 }
@@ -99,92 +117,67 @@ func (w *window) outputs(saved [][]byte) [][]byte {
 }
 
 // checkAgreement repeats one input set under each poison, so an element that the
-// reference leaves unwritten disagrees too.
+// reference leaves unwritten disagrees too. The last time, it runs as it will be timed.
 func (b *bench) checkAgreement(c *testCase) error {
 	var earlier [][]byte
-	for range poisons {
+	for turn := range poisons {
 		w, err := b.solo(c, 1)
+		timed := turn == len(poisons)-1 && b.Oracle
+		if err == nil && timed {
+			_, err = w.run(Reference, first(1), b.warmUpLimit())
+		}
+		if err == nil && earlier != nil {
+			err = w.agrees(earlier, timed)
+		}
 		if err != nil {
 			return err
-		}
-		for i, arg := range c.args {
-			if earlier == nil || !arg.IsOutput() {
-				continue
-			}
-			got := w.array(Reference, i, 0)
-			at := tensor.FirstMismatch(got, earlier[i], arg.Type, c.tolerances[i])
-			if at < 0 {
-				continue
-			}
-			if w.poisoned(got[at*arg.Type.Size():][:arg.Type.Size()]) {
-				return c.refuse("outputs start poisoned: write every element, or declare the array `inout`",
-					"the reference does not set %s in case %s", c.element(i, at), c.Name)
-			}
-			return c.refuse("make it depend on its inputs alone (outputs and scratch start poisoned), or raise `tolerance`",
-				"the reference disagrees with itself in case %s: on the same inputs, %s was %s and then %s",
-				c.Name, c.element(i, at), arg.Type.Format(earlier[i], at), arg.Type.Format(got, at))
 		}
 		earlier = w.outputs(earlier)
 	}
 	return nil
 }
 
-// trivialAnswer is a way to fill an output without computing it.
-type trivialAnswer struct {
-	name   string
-	passes func(w *window, want []byte, previous [][]byte) bool
-}
-
-func (c *testCase) trivialAnswers(output int) []trivialAnswer {
-	t := c.args[output].Type
-	matches := func(got, want []byte) bool { return tensor.FirstMismatch(got, want, t, c.tolerances[output]) < 0 }
-	answers := []trivialAnswer{{"zeros", func(_ *window, want []byte, _ [][]byte) bool {
-		zeros := make([]byte, 1<<16)
-		for part := range slices.Chunk(want, len(zeros)) {
-			if !matches(zeros[:len(part)], part) {
-				return false
-			}
-		}
-		return true
-	}}}
-	for i, arg := range c.args {
-		if arg.IsInput() && arg.Type == t && c.Bindings[i].Bytes == c.Bindings[output].Bytes {
-			answers = append(answers, trivialAnswer{"a copy of " + arg.Name, func(w *window, want []byte, _ [][]byte) bool {
-				return matches(w.input(i, 0), want)
-			}})
-		}
-	}
-	return append(answers, trivialAnswer{"the previous call's answer", func(_ *window, want []byte, previous [][]byte) bool {
-		return previous == nil || matches(previous[output], want)
-	}})
-}
-
-// checkTrivial passes as soon as some output has defeated every trivial answer.
-func (b *bench) checkTrivial(c *testCase) error {
-	standing := make([][]trivialAnswer, len(c.args))
-	for i, arg := range c.args {
-		if arg.IsOutput() {
-			standing[i] = c.trivialAnswers(i)
-		}
-	}
-	var previous [][]byte
-	for set := range c.inputSets() + 1 {
-		w, err := b.solo(c, set)
-		if err != nil {
+func (w *window) agrees(earlier [][]byte, timed bool) error {
+	if w.bench.Judged {
+		ruling, err := w.rule(0, 0, func(arg int) []byte { return earlier[arg] })
+		if err != nil || ruling.Correct {
 			return err
 		}
-		for i, arg := range c.args {
-			if !arg.IsOutput() {
-				continue
-			}
-			standing[i] = slices.DeleteFunc(standing[i], func(a trivialAnswer) bool { return !a.passes(w, w.array(Reference, i, 0), previous) })
-			if len(standing[i]) == 0 {
-				return nil
-			}
-		}
-		previous = w.outputs(previous)
+		return w.refuse("mend the verifier or the reference", "the spec's verifier rejects the reference's own answer in case %s: %s", w.Name, ruling.Message)
 	}
-	output := slices.IndexFunc(standing, func(answers []trivialAnswer) bool { return len(answers) > 0 })
-	return c.refuse("widen the inputs' `fill`, tighten `tolerance`, or set `allow_trivial: true` if that is the task",
-		"a trivial answer would pass case %s: %s for %s", c.Name, standing[output][0].name, c.args[output].Name)
+	for i, arg := range w.args {
+		if !arg.IsOutput() {
+			continue
+		}
+		got := w.array(Reference, i, 0)
+		switch at := w.firstMismatch(i, got, earlier[i]); {
+		case at < 0:
+		case timed:
+			return w.refuse("raise `tolerance`", "the baseline itself disagrees with the oracle: %s", w.mismatch(i, at, got, earlier[i]).Message)
+		case !w.bench.Generated && w.poisoned(got[at*arg.Type.Size():][:arg.Type.Size()]):
+			return w.refuse("outputs start poisoned: write every element, or declare the array `inout`",
+				"the reference does not set %s in case %s", w.element(i, at), w.Name)
+		default:
+			return w.refuse("make it depend on its inputs alone, and its inputs on the seed alone, or raise `tolerance`",
+				"the reference disagrees with itself in case %s: on the same inputs, %s was %s and then %s",
+				w.Name, w.element(i, at), w.format(i, earlier[i], at), w.format(i, got, at))
+		}
+	}
+	return nil
+}
+
+// timeUsual learns how fast the reference is while no candidate is alive.
+func (b *bench) timeUsual() error {
+	e := &evaluation{bench: b, seed: selfTestSeed}
+	for _, c := range slices.DeleteFunc(slices.Clone(b.cases), func(c *testCase) bool { return !c.Timed }) {
+		timed := &timedCase{testCase: c, calls: [2]int{1, 1}}
+		for range 2 {
+			var err error
+			if c.usual, err = e.timeAlone(timed, 3); err != nil {
+				return err
+			}
+			timed.calls = callsPerWindow([2]float64{c.usual, c.usual}, e.windowTarget(), c.capacity)
+		}
+	}
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"time"
 
 	"github.com/kbench-dev/kbench/internal/arena"
 	"github.com/kbench-dev/kbench/internal/report"
@@ -24,6 +25,9 @@ type bench struct {
 	workers [2]*worker
 	inputs  []byte // laid out like an arena, and private
 	poisons int    // counts windows, to vary the poison
+	mirror  int
+	last    *evaluation
+	host    *net.UnixConn
 
 	// What is going on, for a fault's report.
 	stage   string
@@ -39,7 +43,7 @@ func Serve(socket string) error {
 		return err
 	}
 	defer conn.Close()
-	b := &bench{}
+	b := &bench{host: conn}
 	for {
 		var r request
 		files, err := receive(conn, &r)
@@ -57,9 +61,10 @@ func Serve(socket string) error {
 
 func (b *bench) answer(r request, files []*os.File) response {
 	b.stage, b.current = report.StageStart, nil
-	result, err := b.handle(r, files)
+	var answer response
+	err := b.handle(r, files, &answer)
 	if err == nil {
-		return response{Result: result}
+		return answer
 	}
 	fault, ok := errors.AsType[*Fault](err)
 	if !ok {
@@ -72,32 +77,45 @@ func (b *bench) answer(r request, files []*os.File) response {
 	return response{Fault: fault}
 }
 
-func (b *bench) handle(r request, files []*os.File) (_ *Result, err error) {
+func (b *bench) handle(r request, files []*os.File, answer *response) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = b.blameFault(cause)
 		}
 	}()
-	if r.Op != opSelfTest {
+	if r.Op != opAttach {
 		defer closeFiles(files)
 	}
 	switch r.Op {
 	case opOpen:
-		return nil, b.open(*r.Setup, files)
+		return b.open(*r.Setup, files)
+	case opAttach:
+		if old := b.workers[Reference]; old != nil {
+			old.files.Close()
+		}
+		return b.attach(Reference, files)
 	case opSelfTest:
-		if err := b.attach(Reference, files); err != nil {
-			return nil, err
-		}
-		return nil, b.selfTest()
+		return b.selfTest()
 	case opEvaluate:
-		if err := b.attach(Candidate, files); err != nil {
-			return nil, err
+		if err = b.attach(Candidate, files); err == nil {
+			answer.Result, err = b.evaluate(r.Seed)
 		}
-		return b.evaluate(r.Seed)
+	case opRecheck:
+		answer.Slowdown, err = b.last.recheck()
 	case opWipe:
-		b.arenas[Candidate].Wipe()
+		b.arenas[r.Side].Wipe()
 	}
-	return nil, nil
+	return err
+}
+
+// ask has the host run the user's verifier on ExchangeDir.
+func (b *bench) ask() (Ruling, error) {
+	var r request
+	err := send(b.host, response{AsksRuling: true})
+	if err == nil {
+		_, err = receive(b.host, &r)
+	}
+	return r.Ruling, err
 }
 
 // blameFault turns a memory fault inside an arena into its worker's fault.
@@ -120,10 +138,9 @@ func (b *bench) open(setup Setup, files []*os.File) (err error) {
 		}
 	}
 	arena.Interleave(b.arenas[:]...)
-	size := len(b.arenas[Reference].Data)
-	b.inputs = make([]byte, size)
+	b.inputs, b.mirror = make([]byte, SharedBytes(&b.Problem)), mirror(&b.Problem)
 	for i := range setup.Cases {
-		b.cases = append(b.cases, newTestCase(&setup.Problem, i, size))
+		b.cases = append(b.cases, newTestCase(&setup.Problem, i))
 	}
 	return nil
 }
@@ -135,10 +152,35 @@ func (b *bench) attach(side Side, files []*os.File) error {
 		return err
 	}
 	b.workers[side] = w
-	if err := w.settle(startTimeout); err != nil {
+	start := time.Now()
+	if err := w.await(start, startTimeout); err != nil {
+		return err
+	}
+	if err := w.freeze(start, startTimeout); err != nil {
 		return err
 	}
 	b.stage = report.StageLoad
 	_, err = w.run(arena.Request{Op: arena.Load}, b.windowLimit())
 	return err
+}
+
+// construct has each side make its models from one seed, and gives the candidate
+// the reference's weights. It is warm-up, since importing a model may compile it.
+func (b *bench) construct(seed Seed, sides ...Side) error {
+	b.stage = report.StageLoad
+	for _, c := range b.cases {
+		if !b.Generated || hasStreams(&b.Problem) || c.Model != c.index {
+			continue
+		}
+		request := arena.Request{Op: arena.Construct, Case: c.index, Seed: seed.derive("weights", c.index)}
+		for _, side := range sides {
+			if side == Candidate {
+				copy(b.arenas[side].Data[arena.HeaderSize:], b.arenas[Reference].Data[arena.HeaderSize:][:c.StateBytes])
+			}
+			if _, err := b.workers[side].run(request, b.warmUpLimit()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -42,13 +42,21 @@ func netTime(elapsed, overhead time.Duration, calls int) float64 {
 	return float64(elapsed-min(overhead, elapsed/10)) / float64(calls)
 }
 
+func (c *timedCase) callTime(round [2]timing, side Side, overhead time.Duration) float64 {
+	elapsed := round[side].billed
+	if side == Candidate {
+		elapsed += c.extra
+	}
+	return netTime(elapsed, overhead, c.calls[side])
+}
+
 // ratios returns each round's speedup, and the same if the candidate had somehow
 // used all of the overhead for work.
 func (c *timedCase) ratios(overhead time.Duration) (ratios, cautious []float64) {
 	for _, t := range c.times {
-		reference := netTime(t[Reference], overhead, c.calls[Reference])
-		ratios = append(ratios, reference/netTime(t[Candidate], overhead, c.calls[Candidate]))
-		cautious = append(cautious, reference/netTime(t[Candidate], 0, c.calls[Candidate]))
+		reference := c.callTime(t, Reference, overhead)
+		ratios = append(ratios, reference/c.callTime(t, Candidate, overhead))
+		cautious = append(cautious, reference/c.callTime(t, Candidate, 0))
 	}
 	return ratios, cautious
 }
@@ -56,12 +64,12 @@ func (c *timedCase) ratios(overhead time.Duration) (ratios, cautious []float64) 
 func (c *timedCase) report(overhead time.Duration) report.Case {
 	r := report.Case{
 		Name: c.Name, Vars: c.Vars, Estimate: estimate(c.ratios(overhead)), OverheadNs: int64(overhead),
-		ReferenceCalls: c.calls[Reference], CandidateCalls: c.calls[Candidate], CheckedCalls: c.checked,
+		ReferenceCalls: c.calls[Reference], CandidateCalls: c.calls[Candidate], CheckedCalls: c.checked, BilledExtraNs: int64(c.extra),
 	}
 	var perCall [2][]float64
 	for i, t := range c.times {
 		for side := range t {
-			perCall[side] = append(perCall[side], netTime(t[side], overhead, c.calls[side]))
+			perCall[side] = append(perCall[side], c.callTime(t, Side(side), overhead))
 		}
 		r.Samples = append(r.Samples, report.Sample{ReferenceNs: tidy(perCall[Reference][i]), CandidateNs: tidy(perCall[Candidate][i])})
 	}
@@ -102,6 +110,10 @@ func (e *evaluation) judge(timed []*timedCase) *Result {
 		if window := r.Cases[len(r.Cases)-1].CandidateNs * float64(c.calls[Candidate]); window < 5*float64(e.overhead) {
 			e.warn("case %s does too little work for its data to be timed well, so its speedup is understated", c.Name)
 		}
+		if float64(c.extra) > 0.05*r.Cases[len(r.Cases)-1].CandidateNs*float64(c.calls[Candidate]) {
+			e.warn("in case %s its copies took longer than the reference's, and the difference was billed", c.Name)
+		}
+		r.Suspect = r.Suspect || e.Audited && c.referenceAtBest(e.overhead) > 1.5*c.usual
 	}
 	r.Reason, r.Message = decide(r.Estimate, r.Cases, e.MinSpeedup, e.GateEach)
 	r.Warnings = e.warnings

@@ -20,7 +20,7 @@ func TestIntervalRank(t *testing.T) {
 
 func steady(weight float64, reference, candidate time.Duration) *timedCase {
 	return &timedCase{testCase: &testCase{Case: spec.Case{Weight: weight}}, calls: [2]int{1, 1},
-		times: slices.Repeat([][2]time.Duration{{reference, candidate}}, 15)}
+		times: slices.Repeat([][2]timing{{{billed: reference}, {billed: candidate}}}, 15)}
 }
 
 func TestOverheadNeverHelpsTheLowerBound(t *testing.T) {
@@ -70,6 +70,23 @@ func TestCallsPerWindow(t *testing.T) {
 	} {
 		if got := callsPerWindow(perCall, 1000, 64); got != want {
 			t.Errorf("%v ns: %v calls, want %v", perCall, got, want)
+		}
+	}
+}
+
+func TestOnlySlowCopiesAreBilled(t *testing.T) {
+	const ms = time.Millisecond
+	for want, longer := range map[time.Duration][]time.Duration{
+		0:      {-ms, ms, -ms, 2 * ms, ms, -2 * ms, 90 * ms, 0, ms},
+		3 * ms: {3 * ms, 3 * ms, 2 * ms, 4 * ms, 3 * ms, -ms, 3 * ms, 3 * ms, 3 * ms},
+		9 * ms: {9 * ms, 0, 9 * ms, 0, 9 * ms, -ms, 9 * ms, -ms, 9 * ms}, // only in a majority
+	} {
+		var rounds [][2]timing
+		for _, by := range longer {
+			rounds = append(rounds, [2]timing{{unbilled: [3]time.Duration{10 * ms, ms, 10 * ms}}, {unbilled: [3]time.Duration{10*ms + by, ms, ms}}})
+		}
+		if got := excess(rounds); got != want {
+			t.Errorf("%v: billed %s", longer, got)
 		}
 	}
 }

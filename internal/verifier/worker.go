@@ -1,6 +1,7 @@
 package verifier
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -18,12 +19,12 @@ type limit struct {
 }
 
 // startTimeout bounds a runner's start, which involves no code under test.
-var startTimeout = limit{2 * time.Minute, ""}
+var startTimeout = limit{5 * time.Minute, ""}
 
 func (b *bench) windowLimit() limit { return limit{b.WindowTimeout, "limits.run.timeout"} }
 func (b *bench) warmUpLimit() limit { return limit{b.WarmUpTimeout, "limits.build.timeout"} }
 
-// worker is the sealed clock around one task, which is frozen except inside run.
+// worker is the clock around one task, which is frozen between windows.
 type worker struct {
 	side    Side
 	arena   *arena.Arena
@@ -41,23 +42,57 @@ func newWorker(side Side, a *arena.Arena, files Worker) (*worker, error) {
 // Whatever the worker does, it does on this clock.
 func (w *worker) run(r arena.Request, timeout limit) (time.Duration, error) {
 	w.arena.Post(r)
+	return w.clock(time.Now(), timeout, true, true)
+}
+
+// begin, exchange and end split a window into phases, with the worker left running
+// in between. It can see a request while that is being written, so the clock starts first.
+func (w *worker) begin(r arena.Request, timeout limit) (time.Duration, error) {
+	w.arena.Post(r)
+	return w.clock(time.Now(), timeout, true, false)
+}
+
+func (w *worker) exchange(r arena.Request, timeout limit) (time.Duration, error) {
 	start := time.Now()
-	if err := w.freezer.Thaw(); err != nil {
-		return 0, w.lost(err)
+	w.arena.Post(r)
+	return w.clock(start, timeout, false, false)
+}
+
+func (w *worker) end(r arena.Request, timeout limit) (time.Duration, error) {
+	start := time.Now()
+	w.arena.Post(r)
+	return w.clock(start, timeout, false, true)
+}
+
+func (w *worker) clock(start time.Time, timeout limit, thaw, freeze bool) (time.Duration, error) {
+	if thaw {
+		if err := w.freezer.Thaw(); err != nil {
+			return 0, w.lost(err)
+		}
 	}
-	err := w.settle(timeout)
+	err := w.await(start, timeout)
+	if err == nil && freeze {
+		err = w.freeze(start, timeout)
+	}
 	elapsed := time.Since(start)
-	if err == nil && !w.arena.Intact() {
+	switch {
+	case err != nil:
+	case !w.arena.Intact():
 		err = &Fault{Side: w.side, Reason: report.Tampered, Message: "overwrote the header of its arena"}
+	case w.arena.Note() != "":
+		err = &Fault{Side: w.side, Reason: report.WrongOutput, Message: w.arena.Note()}
+		if !freeze { // a reference lives on
+			err = cmp.Or(w.freeze(start, timeout), err)
+		}
 	}
 	return elapsed, err
 }
 
-// settle polls for the worker's answer and then freezes it.
-func (w *worker) settle(timeout limit) error {
-	const lookEvery = time.Millisecond
-	start, next := time.Now(), lookEvery
-	for spins := 1; !w.arena.Answered(); spins++ {
+const lookEvery = time.Millisecond
+
+// await polls for the worker's answer.
+func (w *worker) await(start time.Time, timeout limit) error {
+	for spins, next := 1, lookEvery; !w.arena.Answered(); spins++ {
 		if spins%1024 == 0 && time.Since(start) > next {
 			if err := w.look(start, timeout); err != nil {
 				return err
@@ -65,12 +100,17 @@ func (w *worker) settle(timeout limit) error {
 			next = time.Since(start) + lookEvery
 		}
 	}
+	return nil
+}
+
+// freeze returns once the kernel confirms that every thread has stopped.
+func (w *worker) freeze(start time.Time, timeout limit) error {
 	for {
 		// On v1, a thread that was being created can miss the request, so it is repeated.
 		if err := w.freezer.Freeze(); err != nil {
 			return w.lost(err)
 		}
-		for next = time.Since(start) + lookEvery; time.Since(start) < next; {
+		for next := time.Since(start) + lookEvery; time.Since(start) < next; {
 			if frozen, err := w.freezer.Frozen(); err != nil {
 				return w.lost(err)
 			} else if frozen {

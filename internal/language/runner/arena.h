@@ -1,0 +1,70 @@
+/* The worker's side of the protocol that package arena defines. A runner measures
+ * and judges nothing: once the code under test is loaded, this process is the candidate's. */
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { OP_LOAD = 1, OP_CALL, OP_PREPARE, OP_COPY_IN, OP_PROBE, OP_COPY_OUT, OP_CONSTRUCT, OP_BELIEVE };
+enum { STARTED = 1, READ = 1, WRITTEN = 2, MAX_ARGS = 64, MAX_CHUNKS = 16, CHUNK_SIZE = 64 };
+
+struct slot {
+    uint64_t offset, stride;
+};
+
+struct header {
+    uint64_t token, op, calls, test_case, staged, mirror, poison, chunk_count, seed[4], unused[4];
+    uint64_t done, note, padding[14];
+    struct slot slots[MAX_ARGS];
+    struct {
+        uint64_t offset, size;
+    } chunks[MAX_CHUNKS];
+    char patches[MAX_CHUNKS][CHUNK_SIZE];
+    unsigned char uses[512];
+    char reply[MAX_CHUNKS * CHUNK_SIZE];
+};
+
+static char *arena;
+static size_t arena_size;
+static struct header *header;
+
+static void fail(const char *what, const char *why) {
+    fprintf(stderr, "%s: %s\n", what, why);
+    _exit(127);
+}
+
+/* The kernel drops signals that a namespace's first process does not handle, and
+ * abort() would then be reported as a segmentation fault. */
+static void die_of(int number) { _exit(128 + number); }
+
+static void open_arena(const char *path) {
+    static const int fatal[] = {SIGABRT, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGALRM, SIGPIPE};
+    for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) signal(fatal[i], die_of);
+    setvbuf(stdout, NULL, _IOLBF, 0);
+
+    struct stat info;
+    int fd = open(path, O_RDWR);
+    if (fd < 0 || fstat(fd, &info) != 0) fail(path, "cannot open the arena");
+    arena = mmap(NULL, arena_size = (size_t)info.st_size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0);
+    if (arena == MAP_FAILED) fail(path, "cannot map the arena");
+    close(fd);
+    header = (struct header *)arena;
+    /* Take every page fault now, off the clock. */
+    for (size_t at = sizeof *header; at < arena_size; at += 4096) ((volatile char *)arena)[at] = 0;
+}
+
+static void serve(void (*handle)(void)) {
+    __atomic_store_n(&header->done, STARTED, __ATOMIC_RELEASE);
+    for (uint64_t served = 0;;) {
+        uint64_t token = __atomic_load_n(&header->token, __ATOMIC_ACQUIRE);
+        if (token == served) continue;
+        handle();
+        __atomic_store_n(&header->done, served = token, __ATOMIC_RELEASE);
+    }
+}

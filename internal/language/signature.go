@@ -1,0 +1,46 @@
+package language
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/kbench-dev/kbench/internal/spec"
+	"github.com/kbench-dev/kbench/internal/tensor"
+)
+
+// callHeader tells the runner the entry's signature.
+func callHeader(s *spec.Spec) string {
+	var parameters, arguments []string
+	for i, arg := range s.Args {
+		if arg.Kind == spec.Scalar {
+			parameters = append(parameters, cType(arg.Type))
+			arguments = append(arguments, fmt.Sprintf("SCALAR(%s, %d)", cType(arg.Type), i))
+		} else {
+			parameters = append(parameters, "void *")
+			arguments = append(arguments, fmt.Sprintf("ARRAY(%d)", i))
+		}
+	}
+	return fmt.Sprintf("#define ENTRY %q\n#define PREPARE %q\n#define PARAMETERS %s\n#define ARGUMENTS %s\n",
+		s.Entry, s.Prepare, strings.Join(parameters, ", "), strings.Join(arguments, ", "))
+}
+
+func cType(t tensor.Type) string {
+	return cmp.Or(map[tensor.Type]string{
+		tensor.Float64: "double", tensor.Float32: "float", tensor.Float16: "_Float16", tensor.BFloat16: "uint16_t", tensor.Bool: "_Bool",
+	}[t], string(t)+"_t")
+}
+
+// Signature returns the entry's declaration, for messages.
+func Signature(s *spec.Spec) string {
+	var parameters []string
+	for _, arg := range s.Args {
+		format := map[spec.Kind]string{spec.Scalar: "%s %s", spec.In: "const %s *%s"}[arg.Kind]
+		parameters = append(parameters, fmt.Sprintf(cmp.Or(format, "%s *%s"), strings.Replace(cType(arg.Type), "_Bool", "bool", 1), arg.Name))
+	}
+	signature := fmt.Sprintf("void %s(%s)", s.Entry, strings.Join(parameters, ", "))
+	if s.Language != spec.C {
+		return `extern "C" ` + signature
+	}
+	return signature
+}
