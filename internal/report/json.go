@@ -19,10 +19,14 @@ func Marshal(r Record) ([]byte, error) {
 	if r.Cases == nil {
 		r.Cases = []Case{}
 	}
+	return marshalInert(r)
+}
+
+func marshalInert(v any) ([]byte, error) {
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(r)
+	err := encoder.Encode(v)
 	return activeInJSON.ReplaceAllFunc(line.Bytes(), func(match []byte) []byte {
 		if match[0] == '#' {
 			return []byte(`#\u0023[`)

@@ -66,6 +66,9 @@ func TestFormats(t *testing.T) {
 		if !inert(got) {
 			t.Errorf("%s lets a candidate's text act", format)
 		}
+		if format == "html" {
+			continue // it is mostly its script and style sheet
+		}
 		if *update {
 			_ = os.WriteFile(path, []byte(got), 0o644)
 		}
@@ -108,6 +111,9 @@ func TestRequirements(t *testing.T) {
 func FuzzCandidateText(f *testing.F) {
 	f.Add(hostile)
 	f.Add(" ::x ###[[")
+	f.Add("a\\|b | keep |\n```\n# heading\n![x](http://localhost/x) www.example.com <img src=x>\n````")
+	f.Add("</script><!--<script>\x00\uffff&amp;")
+	f.Add("")
 	f.Fuzz(func(t *testing.T, text string) {
 		r := samples()[4]
 		r.Candidate, r.Message, r.Failure.Log = Valid(text), Valid(text), new(Valid(text))
@@ -115,6 +121,17 @@ func FuzzCandidateText(f *testing.F) {
 			if got := render(t, format, []Record{r}); !inert(got) {
 				t.Fatalf("%s: %q", format, got)
 			}
+		}
+		timed := samples()[1]
+		timed.Spec, timed.Candidate, timed.Runtime, timed.Cases[0].Name = r.Message, r.Message, r.Message, r.Message
+		if got := render(t, "benchstat", []Record{timed}); !inert(got) || strings.Count(got, "\nBenchmark") != 6 {
+			t.Fatalf("benchstat: %q", got)
+		}
+		r.Spec = r.Message
+		checkMarkdown(t, render(t, "markdown", []Record{r}), 1)
+		readJUnit(t, render(t, "junit", []Record{r}))
+		if got := readPage(t, render(t, "html", []Record{r})); got[0].Candidate != r.Candidate {
+			t.Fatalf("html: %q", got[0].Candidate)
 		}
 	})
 }
