@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -43,6 +42,8 @@ func newRun() *cobra.Command {
 	}
 	addBuildFlags(cmd)
 	addFormatFlag(cmd, report.Formats)
+	addShardFlag(cmd)
+	addGitHubFlag(cmd)
 	cmd.Flags().String("out", "", "store results.jsonl and run.json in `dir`")
 	cmd.Flags().Bool("resume", false, "skip the candidates that --out already has a keep or reject for")
 	cmd.Flags().String("require", "any", "what must be kept for status 0: any, all or nothing")
@@ -62,11 +63,7 @@ func runBatch(s settings, o run.Options, args []string) (err error) {
 	if s.GetBool("resume") && out == "" {
 		return fault.Usage("add --out with the folder of the run to finish", "--resume needs --out")
 	}
-	evalSpec, err := spec.Load(args[0])
-	if err != nil {
-		return err
-	}
-	batch, err := run.FindBatch(evalSpec, args[1:], os.Stdin, o.Progress)
+	evalSpec, batch, err := findBatch(s, o, args)
 	if err != nil {
 		return err
 	}
@@ -76,16 +73,27 @@ func runBatch(s settings, o run.Options, args []string) (err error) {
 		}
 		defer func() { err = cmp.Or(batch.Store.Close(), err) }()
 	}
-	writer := report.NewWriter(format, stdout{}, report.Style{Color: useColor(), Names: batch.Names})
+	if err := batch.mark(false); err != nil {
+		return err
+	}
+	writer := withGitHub(s, report.NewWriter(format, stdout{}, report.Style{Color: useColor(), Names: batch.Names}))
 	var tally report.Tally
-	err = run.Evaluate(s.cmd.Context(), evalSpec, o, batch, func(r report.Record) error {
-		tally.Count(r.Verdict)
-		return o.Progress.Aside(func() error { return writer.Add(r) })
-	})
+	if !batch.knownEmpty() {
+		err = run.Evaluate(s.cmd.Context(), evalSpec, o, batch.Batch, func(r report.Record) error {
+			tally.Count(r.Verdict)
+			return o.Progress.Aside(func() error { return writer.Add(r) })
+		})
+	}
+	if err == nil {
+		err = batch.mark(true)
+	}
 	if err == nil || tally.Total() > 0 {
 		err = cmp.Or(err, writer.Close()) // even an interrupted run leaves a whole document
 	}
-	return cmp.Or(err, conclude(tally, require))
+	if err != nil {
+		return err
+	}
+	return batch.conclude(tally, require, o.Progress)
 }
 
 func parseSeed(text string) (*verifier.Seed, error) {
@@ -122,28 +130,30 @@ func newBuild() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			evalSpec, err := spec.Load(args[0])
-			if err != nil {
-				return err
-			}
-			batch, err := run.FindBatch(evalSpec, args[1:], os.Stdin, o.Progress)
+			evalSpec, batch, err := findBatch(s, o, args)
 			if err != nil {
 				return err
 			}
 			writer := report.NewBuildWriter(format, stdout{})
 			var tally report.Tally
-			err = run.Build(s.cmd.Context(), evalSpec, o, batch, func(r report.Record) error {
-				tally.Count(cmp.Or(r.Verdict, report.Keep))
-				return o.Progress.Aside(func() error { return writer.Add(r) })
-			})
-			if tally.Total() > 0 {
+			if !batch.knownEmpty() {
+				err = run.Build(s.cmd.Context(), evalSpec, o, batch.Batch, func(r report.Record) error {
+					tally.Count(cmp.Or(r.Verdict, report.Keep))
+					return o.Progress.Aside(func() error { return writer.Add(r) })
+				})
+			}
+			if err == nil || tally.Total() > 0 {
 				err = cmp.Or(err, writer.Close())
 			}
-			return cmp.Or(err, conclude(tally, "all"))
+			if err != nil {
+				return err
+			}
+			return batch.conclude(tally, "all", o.Progress)
 		}),
 	}
 	addBuildFlags(cmd)
 	addFormatFlag(cmd, report.PlainFormats)
+	addShardFlag(cmd)
 	return cmd
 }
 

@@ -107,19 +107,20 @@ func scan(f *os.File, visit func(report.Record, span) error) (end int64, err err
 	reader := bufio.NewReader(f)
 	for number := 1; ; number++ {
 		line, err := reader.ReadBytes('\n')
-		if err != nil && !errors.Is(err, io.EOF) {
+		unterminated := errors.Is(err, io.EOF)
+		if err != nil && !unterminated {
 			return 0, err
 		}
 		at := span{end, int64(len(bytes.TrimSuffix(line, []byte("\n")))) + 1}
 		var r report.Record
-		parseErr := json.Unmarshal(line, &r)
+		parsed := json.Unmarshal(line, &r) == nil
 		switch {
-		case parseErr != nil && err != nil: // no newline
+		case !parsed && unterminated:
 			return end, nil
 		case len(bytes.TrimSpace(line)) == 0:
 		case r.Schema > report.Schema:
 			return 0, fault.Usage("upgrade kbench", "%s:%d: the record has schema %d, and this kbench reads %d", f.Name(), number, r.Schema, report.Schema)
-		case parseErr != nil || r.Schema < 1:
+		case !parsed || r.Schema < 1:
 			return 0, fault.Usage("delete or mend that line; the file was left as it is", "%s:%d: not a kbench record", f.Name(), number)
 		default:
 			if err := visit(r, at); err != nil {
@@ -143,9 +144,10 @@ func (s *Store) Finished(like report.Record) (report.Record, bool) {
 	var r report.Record
 	at, ok := s.latest[key{like.Spec, like.Candidate}]
 	ok = ok && json.NewDecoder(io.NewSectionReader(s.results, at.offset, at.length)).Decode(&r) == nil
-	return r, ok && r.Verdict != report.Error && r.SpecSHA256 == like.SpecSHA256 &&
-		reflect.DeepEqual(r.SourceSHA256, like.SourceSHA256)
+	return r, ok && r.Verdict != report.Error && r.SpecSHA256 == like.SpecSHA256 && sameSource(r, like)
 }
+
+func sameSource(a, b report.Record) bool { return reflect.DeepEqual(a.SourceSHA256, b.SourceSHA256) }
 
 // Describe writes run.json.
 func (s *Store) Describe(run report.Run) error {

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kbench-dev/kbench/internal/candidate"
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/run"
+	"github.com/kbench-dev/kbench/internal/spec"
+)
+
+func addShardFlag(cmd *cobra.Command) {
+	cmd.Flags().String("shard", "", "take only part `I/N` of the candidates, chosen by path; I counts from 1")
+}
+
+// shardedBatch is the part of a command's candidates that --shard holds.
+type shardedBatch struct {
+	run.Batch
+	shard   candidate.Shard
+	listed  bool        // the paths do not come from standard input
+	offered atomic.Bool // there was a candidate, in any shard
+}
+
+func findBatch(s settings, o run.Options, args []string) (*spec.Spec, *shardedBatch, error) {
+	shard, err := candidate.ParseShard(s.GetString("shard"))
+	if err != nil {
+		return nil, nil, err
+	}
+	evalSpec, err := spec.Load(args[0])
+	if err != nil {
+		return nil, nil, err
+	}
+	whole, err := run.FindBatch(evalSpec, args[1:], os.Stdin, o.Progress)
+	if err != nil {
+		return nil, nil, err
+	}
+	b := &shardedBatch{Batch: whole, shard: shard, listed: len(whole.Names) > 0}
+	b.offered.Store(b.listed)
+	b.Names = slices.Collect(shard.Filter(slices.Values(whole.Names)))
+	b.Paths = shard.Filter(func(yield func(string) bool) {
+		for path := range whole.Paths {
+			if b.offered.Store(true); !yield(path) {
+				return
+			}
+		}
+	})
+	return evalSpec, b, nil
+}
+
+// knownEmpty reports whether there is no need to start a sandbox.
+func (b *shardedBatch) knownEmpty() bool { return b.listed && len(b.Names) == 0 }
+
+// mark tells the folder of results, if there is one, how far its shard is.
+func (b *shardedBatch) mark(finished bool) error {
+	if b.Store == nil || b.shard == (candidate.Shard{}) {
+		return nil
+	}
+	return b.Store.MarkShard(b.shard.String(), finished && b.offered.Load())
+}
+
+// conclude gives the exit status. That all candidates fell to other shards is no failure.
+func (b *shardedBatch) conclude(tally report.Tally, require string, progress *report.Progress) error {
+	if tally.Total() == 0 && b.offered.Load() {
+		progress.Note("shard %s holds none of the candidates", b.shard)
+		return nil
+	}
+	return conclude(tally, require)
+}
