@@ -1,0 +1,19 @@
+# The spec behind gate.yml. It lies beside the kernel, as kernels/softmax/kbench.yaml.
+version: 1
+language: cuda
+reference: kernel.cu # the base branch's kernel, which the pull request's must match
+entry: softmax
+args:
+  - {name: x, in: float32, shape: [rows, cols], fill: {normal: [0, 2]}}
+  - {name: y, out: float32, shape: [rows, cols]}
+  - {name: rows, scalar: int64}
+  - {name: cols, scalar: int64}
+cases:
+  - {rows: 4096, cols: 1024}
+  - {rows: 64, cols: 65536}
+edge_cases:
+  - {rows: 3, cols: 7}
+# Correct, and no case more than 3% slower. Proving so small a margin takes more rounds.
+min_speedup: 0.97
+gate: each
+rounds: 61
