@@ -91,7 +91,7 @@ func TestMistakesAreRefusedAsKbenchRefusesThem(t *testing.T) {
 		strings.Replace(minimal, ", shape: [n]", "", 1), strings.Replace(minimal, "out:", "in: int8, out:", 1),
 	}
 	for _, line := range []string{"rounds: 4", "gate: all", "min_speedup: -1", "min_sppedup: 1", "tolerance: {rtoll: 1}",
-		"limits: {run: {memory: lots}}", "limits: {run: {timeout: 3 days}}", "build: {flags: -O2}", "env: {1A: x}"} {
+		"limits: {run: {memory: lots}}", "limits: {run: {timeout: 3 days}}", "build: {flags: -O2}", "env: {1A: x}", "precision: float16", "run: [./main]"} {
 		documents = append(documents, minimal+line)
 	}
 	if _, err := spec.Parse("kbench.yaml", []byte(minimal)); err != nil || check("spec", minimal) != nil {
