@@ -143,6 +143,7 @@ func TestAnnotationsStayInTheCandidate(t *testing.T) {
 		{"pr/dir", "pr/dir/kernel.c:2: error: x", "file=dir/kernel.c,line=2::x"},
 		{"pr/dir", "util.h:5:1: error: x", "file=dir/util.h,line=5,col=1::x"},
 		{"pr/dir", "pr/dir/../other.c:5:1: error: x\n../dir/util.h:1:1: error: x", "file=dir::message"},
+		{"pr/k.py", "  File \"pr/k.py\", line 9, in <module>\n  File \"pr/k.py\", line 4, in f\n  File \"/lib/torch.py\", line 1", "file=k.py,line=4::message"},
 		{"pr/k.c", "README.md:1:1: error: x\n/usr/include/stdio.h:1:1: error: x", "file=k.c::message"},
 	} {
 		r := Record{Candidate: c.candidate, Failure: &Failure{Log: &c.log}}

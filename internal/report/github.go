@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -113,6 +114,25 @@ type diagnostic struct{ file, position, message string }
 // As gcc and clang write it, "k.c:3:7: error: ...", or as nvcc does, "k.cu(3): error: ...".
 var errorAt = regexp.MustCompile(`(?m)^(.+?)(?::(\d{1,9})(?::(\d{1,9}))?|\((\d{1,9})\)): (?:fatal |catastrophic )?error(?: #[\w-]+)?: (.*)$`)
 
+// Python's tracebacks end with the innermost frame.
+var frameAt = regexp.MustCompile(`(?m)^ *File "(.+)", line (\d{1,9})`)
+
+// diagnostics lists the places that a record's log blames, the most telling first.
+func diagnostics(r Record) (found []diagnostic) {
+	log := orZero(orZero(r.Failure).Log)
+	for _, m := range errorAt.FindAllStringSubmatch(log, -1) {
+		d := diagnostic{file: m[1], position: ",line=" + m[2] + m[4], message: m[5]}
+		if m[3] != "" {
+			d.position += ",col=" + m[3]
+		}
+		found = append(found, d)
+	}
+	for _, m := range slices.Backward(frameAt.FindAllStringSubmatch(log, -1)) {
+		found = append(found, diagnostic{file: m[1], position: ",line=" + m[2], message: r.Message})
+	}
+	return found
+}
+
 // compileError finds the first error in the candidate's own files. The candidate
 // writes its log, with #line for one, so it may point at no other file.
 func compileError(r Record) (diagnostic, bool) {
@@ -120,18 +140,13 @@ func compileError(r Record) (diagnostic, bool) {
 		return diagnostic{}, false
 	}
 	own := filepath.Clean(r.Candidate)
-	for _, m := range errorAt.FindAllStringSubmatch(orZero(orZero(r.Failure).Log), -1) {
-		file := filepath.Clean(m[1])
-		if file != own && !strings.HasPrefix(file, own+"/") {
+	for _, d := range diagnostics(r) {
+		if d.file = filepath.Clean(d.file); d.file != own && !strings.HasPrefix(d.file, own+"/") {
 			// The log names a directory's other files as the compiler saw them.
-			if _, err := os.Lstat(filepath.Join(own, file)); err != nil || !filepath.IsLocal(file) {
+			if _, err := os.Lstat(filepath.Join(own, d.file)); err != nil || !filepath.IsLocal(d.file) {
 				continue
 			}
-			file = filepath.Join(own, file)
-		}
-		d := diagnostic{file: file, position: ",line=" + m[2] + m[4], message: m[5]}
-		if m[3] != "" {
-			d.position += ",col=" + m[3]
+			d.file = filepath.Join(own, d.file)
 		}
 		return d, true
 	}
