@@ -98,16 +98,26 @@ func (e *engine) prepareBuilds() (err error) {
 	if info, err := os.Stat(e.builders[verifier.Candidate].Compiler); err == nil && e.spec.Image == "" {
 		e.toolchain = cache.Key(e.toolchain, info.Size(), info.ModTime().UnixNano())
 	}
-	e.specHash = cache.Key(string(e.spec.Text), e.reference.Files.Hash(), e.builders[verifier.Candidate].Includes)
+	e.specHash = specHash(e.spec, e.reference, e.builders[verifier.Candidate].Includes)
 	return nil
 }
 
+func specHash(s *spec.Spec, reference candidate.Source, includes string) string {
+	return cache.Key(string(s.Text), reference.Files.Hash(), includes)
+}
+
 // newRecord starts the record of the candidate at path.
-func (e *engine) newRecord(path string) report.Record {
+func newRecord(s *spec.Spec, hash, path string) report.Record {
 	return report.Record{
-		Schema: report.Schema, Spec: report.Valid(e.spec.Name), SpecSHA256: e.specHash, Candidate: report.Valid(path),
-		MinSpeedup: e.spec.MinSpeedup, Timing: map[bool]string{false: "sealed", true: "audited"}[e.spec.Audited], Runtime: e.policy.Runtime,
+		Schema: report.Schema, Spec: report.Valid(s.Name), SpecSHA256: hash, Candidate: report.Valid(path),
+		MinSpeedup: s.MinSpeedup, Timing: map[bool]string{false: "sealed", true: "audited"}[s.Audited], Runtime: policy.Runc,
 	}
+}
+
+func (e *engine) newRecord(path string) report.Record {
+	r := newRecord(e.spec, e.specHash, path)
+	r.Runtime = e.policy.Runtime
+	return r
 }
 
 // retry gives attempt a second try if the machinery, not the code, failed the first.

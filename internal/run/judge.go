@@ -33,7 +33,7 @@ func (e *engine) openJudging(ctx context.Context) error {
 	if e.spec.Language == spec.PyTorch {
 		if building.Wait(); e.baseline.setback == nil {
 			if err := e.spec.Bind(e.baseline.artifact[language.SignatureFile].Data); err != nil {
-				return fault.Usage("use smaller `cases`", "%s: %w", e.spec.Path, err)
+				return &Refusal{fault.Usage("use smaller sizes", "%s: %w", e.spec.Path, err)}
 			}
 		}
 	}
