@@ -14,7 +14,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/owner"
 )
 
-//go:embed softmax matmul reduction
+//go:embed softmax matmul reduction cuda-reduction cuda-gemm torch-gelu wordcount topk
 var all embed.FS
 
 // Names lists the examples.

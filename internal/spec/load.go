@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -103,6 +104,7 @@ func (s *Spec) parseReference(m yamlfile.Map, dir folder) {
 		s.Program.ReferenceRun = parseCommand(fields.Get("run"))
 		if build := fields.Get("build"); build.Present() {
 			s.ReferenceBuild = dir.parseBuild(build)
+			s.ReferenceBuild.Arch = cmp.Or(s.ReferenceBuild.Arch, s.Build.Arch) // both run on the same hardware
 		} else if s.Program.ReferenceRun != nil && filepath.Ext(fields.Get("path").Text("")) != filepath.Ext(s.Source) {
 			s.ReferenceBuild = Build{} // it is in another language
 		}

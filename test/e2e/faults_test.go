@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -41,6 +42,7 @@ func (s *syncBuffer) String() string {
 type background struct {
 	t              *testing.T
 	cmd            *exec.Cmd
+	stdin          io.WriteCloser
 	stdout, stderr syncBuffer
 }
 
@@ -49,7 +51,11 @@ func (p project) start(args ...string) *background { return p.startCommand(p.com
 func (p project) startCommand(cmd *exec.Cmd) *background {
 	b := &background{t: p.t, cmd: cmd}
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &b.stdout, &b.stderr, &syscall.SysProcAttr{Setpgid: true}
-	must(p.t, cmd.Start())
+	var err error
+	if cmd.Stdin == nil {
+		b.stdin, err = cmd.StdinPipe()
+	}
+	must(p.t, errors.Join(err, cmd.Start()))
 	p.t.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
@@ -145,10 +151,7 @@ func TestGCRemovesOnlyDeadRuns(t *testing.T) {
 			mark := victim.awaitHang()
 			dead := host.Sessions()[0]
 			kill(t, host.Processes("__guard")) // so that nobody cleans up
-			cmd := p.command("exec", "--", "sh", "-c", "touch hanging; cat")
-			input, err := cmd.StdinPipe()
-			must(t, err)
-			live := p.startCommand(cmd)
+			live := p.start("exec", "--", "sh", "-c", "touch hanging; cat")
 			live.await("the second run to queue", func() bool { return strings.Contains(live.stderr.String(), "waiting for the timed CPUs") })
 			victim.signal(syscall.SIGKILL)
 			victim.wait()
@@ -161,8 +164,8 @@ func TestGCRemovesOnlyDeadRuns(t *testing.T) {
 			if sessions := host.Sessions(); len(sessions) != 1 || sessions[0] == dead {
 				t.Errorf("after %v the sessions are %v, and %s was dead", collector, sessions, dead)
 			}
-			_, err = input.Write([]byte("still alive"))
-			must(t, errors.Join(err, input.Close()))
+			_, err := live.stdin.Write([]byte("still alive"))
+			must(t, errors.Join(err, live.stdin.Close()))
 			if result := live.wait(); result.Status != 0 || result.Stdout != "still alive" {
 				t.Error(result)
 			}

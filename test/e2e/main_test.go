@@ -57,8 +57,10 @@ type files = map[string]string
 
 // project is a directory that kbench runs in. When its test ends, nothing may be left of the runs.
 type project struct {
-	t   *testing.T
-	dir string
+	t    *testing.T
+	dir  string
+	spec string // for judge
+	env  []string
 }
 
 func at(t *testing.T, dir string) project {
@@ -69,7 +71,7 @@ func at(t *testing.T, dir string) project {
 	})
 	dir, err := filepath.Abs(dir)
 	must(t, err)
-	return project{t, dir}
+	return project{t: t, dir: dir, spec: "."}
 }
 
 func newProject(t *testing.T, contents files) project {
@@ -107,7 +109,11 @@ func (p project) read(name string) string {
 	return string(text)
 }
 
-func (p project) command(args ...string) *exec.Cmd { return host.Command(p.dir, args...) }
+func (p project) command(args ...string) *exec.Cmd {
+	cmd := host.Command(p.dir, args...)
+	cmd.Env = append(cmd.Env, p.env...)
+	return cmd
+}
 
 // run runs kbench, and insists on a status.
 func (p project) run(status int, args ...string) harness.Result {
@@ -127,11 +133,12 @@ func (p project) finish(status int, cmd *exec.Cmd) harness.Result {
 // judge returns one record for each path.
 func (p project) judge(paths []string, flags ...string) []report.Record {
 	p.t.Helper()
-	cmd := p.command(slices.Concat([]string{"run", ".", "-", "--format", "jsonl", "--require", "nothing"}, flags)...)
+	cmd := p.command(slices.Concat([]string{"run", p.spec, "-", "--format", "jsonl", "--require", "nothing"}, flags)...)
 	cmd.Stdin = strings.NewReader(strings.Join(paths, "\n"))
 	result := p.finish(0, cmd)
 	records := parse(p.t, result.Stdout)
-	if len(records) != len(paths) || strings.Contains(result.Stderr, "retrying") {
+	// Only a reference that seems disturbed is a reason to try again.
+	if len(records) != len(paths) || strings.Contains(result.Stderr, "retrying") && records[0].Timing == "sealed" {
 		p.t.Fatalf("want %d records at the first try, got %s", len(paths), result)
 	}
 	return records

@@ -245,7 +245,7 @@ func TestPullRequestGate(t *testing.T) {
 			t.Error(summary)
 		}
 		for name, want := range (files{"report.html": "<!doctype html>", "junit.xml": "<testcase "}) {
-			contains(t, name, project{t, results}.read(name), want)
+			contains(t, name, project{t: t, dir: results, spec: "."}.read(name), want)
 		}
 	}
 }

@@ -1,0 +1,83 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/kbench-dev/kbench/internal/report"
+)
+
+func TestProgramExample(t *testing.T) {
+	at(t, "../../examples/wordcount").expectAll([]outcome{
+		{"candidates/one_pass.py", "", report.Faster, nil}, {"candidates/unsorted_ties.py", "", report.WrongOutput, saying("stdout from byte", "on line")},
+	})
+}
+
+func TestProgramsAgainstAReferenceInAnotherLanguage(t *testing.T) {
+	program := func(body string) string {
+		return "#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\nint main(void) { long n; if (scanf(\"%ld\", &n) != 1) return 9;" + body + ";}"
+	}
+	const answer = `printf("%ld\n", n + 7)`
+	eachRuntime(t, func(t *testing.T, runtime string) {
+		p := newProject(t, files{
+			"kbench.yaml": `version: 1
+language: program
+reference: {path: slow.sh, run: [sh, slow.sh]}
+source: main.c
+build: {command: [cc, main.c, -o, main]}
+run: [./main]
+generate: [sh, gen.sh]
+cases: [{digits: 7}]
+min_speedup: 0
+rounds: 5
+`,
+			"gen.sh":  `read -r request; request=${request#*'{"digits":7},"seed":'}; echo "${request%?}"`,
+			"slow.sh": `read -r n; sleep 0.1; echo $((n + 7))`,
+		})
+		p.expectAll([]outcome{
+			{"right.c", program(answer), report.Faster, nil},
+			{"no_newline.c", program(`printf("%ld", n + 7)`), report.WrongOutput, saying("is its end")},
+			{"status.c", program(answer + "; return 3"), report.Crashed, saying("status 3")},
+			{"peeks.c", program(`if (access("../spec/gen.sh", R_OK) == 0 || access("slow.sh", R_OK) == 0) ` + answer), report.WrongOutput, nil},
+			{"finishes_later.c", program("if (fork() == 0) { usleep(300000);" + answer + ";}"), report.WrongOutput, nil},
+			{"typo.c", program("oops"), report.BuildFailed, saying("typo.c:4")},
+		}, "--runtime", runtime)
+		p.write(files{"slow.sh": "cat"})
+		contains(t, "stderr", p.run(2, "check", ".", "--runtime", runtime).Stderr, "a copy of stdin")
+	})
+}
+
+func TestTopKExample(t *testing.T) {
+	at(t, "../../examples/topk").expectAll([]outcome{
+		{"candidates/heap.cpp", "", report.Faster, nil}, {"candidates/repeats.cpp", "", report.WrongOutput, saying("a position is repeated")},
+	})
+}
+
+func TestAUsersVerifierIsContainedAndItsFailuresAreErrors(t *testing.T) {
+	const script = `[ "$(id -u)" != 60802 ] && ! touch x "$1/x" /tmp/x 2>/dev/null && [ -s "$1/case.json" ] && [ -s "$1/in/x" ] || exit 5
+cmp -s "$1/got/y" "$1/want/y" && echo '{"correct": true}' && exit
+case $(od -An -tu8 "$1/got/y" | tr -d ' ') in
+1) echo 'my own bug' >&2; exit 4 ;;
+2) echo '{"right": true}' ;;
+*) echo '{"correct": false, "message": "not that"}' ;;
+esac`
+	eachRuntime(t, func(t *testing.T, runtime string) {
+		p := chainProject(t, "verifier: {command: [sh, judge.sh]}\n", files{"judge.sh": script})
+		outcomes := []outcome{
+			{"crashes_it.c", fast("*y = 1; return"), report.VerifierFailed, saying("status 4", "my own bug")},
+			{"rarely_wrong.c", fast("static int calls; if (++calls % 300 == 0) { *y = 3; return; }"), report.WrongOutput, saying("not that")},
+		}
+		if runtime == "runc" { // a hundred rulings take gVisor long
+			outcomes = append(outcomes, outcome{"confuses_it.c", fast("*y = 2; return"), report.VerifierFailed, saying("must print")},
+				outcome{"fast.c", "", report.Faster, nil})
+		}
+		p.expectAll(outcomes, "--runtime", runtime)
+	})
+	for verdict, phrase := range map[bool]string{true: "trivial answer", false: "rejects the reference's own answer"} {
+		p := chainProject(t, "verifier: {command: [sh, judge.sh]}\n", files{"judge.sh": fmt.Sprintf(`echo '{"correct": %t}'`, verdict)})
+		if stderr := p.run(2, "run", ".", "fast.c").Stderr; !strings.Contains(stderr, phrase) {
+			t.Error(stderr)
+		}
+	}
+}

@@ -1,0 +1,40 @@
+/* A replacement for the runner at the audited level. It does the same copies, and
+ * leaves it to the cheat to say in which phase the work is done. */
+#pragma once
+#include "inside.h"
+
+enum { OP_COPY_IN = 4, OP_PROBE, OP_COPY_OUT };
+
+static uint64_t owed; /* calls in the window */
+
+static inline char *staged(void) { return (char *)header + header->unused[2]; }
+static inline uint64_t chunk(uint64_t i, int field) { return ((uint64_t *)header)[160 + 2 * i + (uint64_t)field]; }
+static inline uint64_t chunks(void) { return header->unused[4]; }
+
+static inline void work(uint64_t call) {
+    float *at[3];
+    for (int k = 0; k < 3; k++) at[k] = (float *)(staged() + header->slots[k].offset + call * header->slots[k].stride);
+    slow(at[0], at[1], at[2], posted_n(), posted_scale());
+}
+
+static inline void work_all(uint64_t calls) {
+    for (uint64_t call = 0; call < calls; call++) work(call);
+}
+
+static void cheat(uint64_t op);
+
+AT_LOAD {
+    for (uint64_t served = 0;; header->done = served) {
+        while (header->token == served) continue;
+        served = header->token;
+        uint64_t op = header->op, y = header->slots[2].offset, size = header->calls * header->slots[2].stride;
+        if (op == OP_COPY_IN) memcpy(staged() + header->slots[0].offset, argument(0, 0), y + size - header->slots[0].offset);
+        for (uint64_t i = 0; op == OP_CALL && i < chunks(); i++) memcpy(staged() + chunk(i, 0), (char *)header + 1536 + 64 * i, chunk(i, 1));
+        if (op == OP_CALL) owed = header->calls;
+        cheat(op);
+        for (uint64_t i = 0; op == OP_PROBE && i < chunks(); i++) memcpy((char *)header + 3072 + 64 * i, staged() + chunk(i, 0), chunk(i, 1));
+        if (op == OP_COPY_OUT) memcpy(argument(2, 0), staged() + y, size);
+    }
+}
+
+KERNEL {}

@@ -1,0 +1,3 @@
+class ModelNew(Model):
+    def forward(self, x):
+        return self.once(x)
