@@ -85,6 +85,17 @@ setup: [make headers, [pip, install, ninja]]`,
 	}
 }
 
+func TestTheSampleGateLoads(t *testing.T) {
+	text, err := os.ReadFile("../integrations/github/kbench.yaml")
+	dir := t.TempDir()
+	if err != nil || os.WriteFile(filepath.Join(dir, "kernel.cu"), nil, 0o644) != nil {
+		t.Fatal("cannot lay the sample out:", err)
+	}
+	if s, err := spec.Parse(filepath.Join(dir, spec.FileName), text); err != nil || !s.GPU || !s.GateEach || s.MinSpeedup != 0.97 {
+		t.Errorf("%+v, %v", s, err)
+	}
+}
+
 func TestMistakesAreRefusedAsKbenchRefusesThem(t *testing.T) {
 	documents := []string{
 		strings.Replace(minimal, "entry: k\n", "", 1), strings.Replace(minimal, "float32", "float", 1),
@@ -113,6 +124,9 @@ func TestMistakesAreRefusedAsKbenchRefusesThem(t *testing.T) {
 func TestEveryKeyOfTheLoadersIsDescribed(t *testing.T) {
 	for _, c := range []struct{ name, where, document string }{
 		{"spec", "", minimal + "zz: 1"},
+		{"spec", "", header + "language: torch\nzz: 1"},
+		{"spec", "", header + "language: program\nzz: 1"},
+		{"spec", "properties verifier", minimal + "verifier: {zz: 1}"},
 		{"spec", "definitions arg", strings.Replace(minimal, "out:", "zz: 1, out:", 1)},
 		{"spec", "definitions build", minimal + "build: {zz: 1}"},
 		{"spec", "definitions stages", minimal + "limits: {zz: 1}"},

@@ -17,8 +17,9 @@ func (s benchstat) Add(r Record) error {
 		return nil
 	}
 	var b strings.Builder
-	for _, setting := range [][2]string{{"runtime", r.Runtime}, {"timing", r.Timing}, {"candidate", r.Candidate}} {
-		fmt.Fprintf(&b, "%s: %s\n", setting[0], Plain(setting[1]))
+	gpu := orZero(r.GPU) // an empty value unsets the one before
+	for _, setting := range [][2]string{{"gpu", gpu.Name}, {"driver", gpu.Driver}, {"runtime", r.Runtime}, {"timing", r.Timing}, {"candidate", r.Candidate}} {
+		fmt.Fprintln(&b, strings.TrimSpace(setting[0]+": "+Plain(setting[1])))
 	}
 	for _, c := range r.Cases {
 		// The side comes last, where a name's "-2" would be taken for a count of CPUs.

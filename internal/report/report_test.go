@@ -29,7 +29,7 @@ func samples() []Record {
 		return r
 	}
 	warned := timed("核.c", Faster, 1.25, 1.5, 2)
-	warned.Warnings = []string{"a warning"}
+	warned.Warnings, warned.GPU = []string{"a warning"}, &GPU{Name: "Test GPU", UUID: "GPU-0", Driver: "1.0"}
 	return []Record{
 		timed("slow.c", NotFaster, 0.4, 0.5, 0.6), timed("fast.c", Faster, 2.5, 3, 4), timed("noisy.c", Inconclusive, 0.75, 1, 1.5), warned,
 		failed("typo.c", BuildFailed, "typo.c:3:7: error: expected ';'"), failed(hostile, Crashed, hostile), failed("unlucky.c", SandboxFailed, "containerd stopped"),
