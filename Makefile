@@ -13,7 +13,7 @@ AS_USER += $(GOENV)
 .PHONY: help build install demo test unit e2e lint fuzz bench soak clean go
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 go:
 	@test -n "$(GO)" || { echo "Go was not found. Install Go 1.26 or later (https://go.dev/dl), or run: make GO=/path/to/go" >&2; exit 1; }
@@ -58,6 +58,8 @@ soak: build ## Evaluate 1,000 mixed candidates under random kills
 	@$(SUDO) scripts/install test
 	$(AS_USER) $(GO) build -o bin/soak ./test/soak
 	$(AS_ROOT) bin/soak $(SOAK)
+
+include mk/release.mk
 
 clean: ## Remove what was built
 	rm -rf bin dist

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"testing"
 
@@ -19,7 +20,9 @@ func TestScripts(t *testing.T) {
 			env.Setenv("KBENCH_ADDRESS", env.WorkDir+"/no-daemon")
 			env.Setenv("KBENCH_CONFIG", "/dev/null")
 			env.Setenv("KBENCH_STATE_DIR", "/dev/null/state") // so that any use of it fails
-			return nil
+			stored, err := filepath.Abs("../../testdata/results-v1")
+			env.Setenv("STORED", stored)
+			return err
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			// exits STATUS COMMAND [ARG...]
