@@ -10,7 +10,7 @@ FUZZTIME ?= 30s
 GOENV := env CGO_CFLAGS="-O2 -g -Wno-deprecated-declarations"
 AS_USER += $(GOENV)
 
-.PHONY: help build install demo test unit e2e lint fuzz bench soak clean go
+.PHONY: help build install demo test test-gpu unit e2e lint fuzz bench soak clean go
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -38,9 +38,15 @@ test: go ## Install what the tests need, then lint and run them all
 unit: go ## Run the tests that need no root
 	$(AS_USER) $(GO) test ./...
 
-e2e: build ## Run the end-to-end tests (RUN=pattern selects some)
-	$(AS_USER) $(GO) test -c -o bin/e2e.test ./test/e2e
+bin/e2e.test: go
+	$(AS_USER) $(GO) test -c -ldflags=-extldflags=-Wl,-z,lazy -o $@ ./test/e2e
+
+e2e: build bin/e2e.test ## Run the end-to-end tests (RUN=pattern selects some)
+	@$(AS_USER) scripts/install-envs
 	cd test/e2e && $(AS_ROOT) KBENCH_E2E=1 ../../bin/e2e.test -test.v -test.timeout 40m -test.run '$(RUN)'
+
+test-gpu: $(if $(GO),build bin/e2e.test) ## Test on a real GPU; without Go, with the binaries in bin/
+	$(AS_ROOT) KBENCH_E2E=gpu bin/e2e.test -test.v -test.timeout 8m -test.run '^TestHardware'
 
 lint: go ## Run the linters and go vet
 	$(AS_USER) scripts/lint

@@ -25,8 +25,9 @@ const (
 	// Started is the token with which a runner announces itself, before it loads any code.
 	Started = 1
 
-	// MaxChunks and ChunkSize bound the parts of arrays that one request can name.
+	// MaxChunks bounds the parts of arrays that one request can name.
 	MaxChunks = 16
+	// ChunkSize bounds each of those, in bytes.
 	ChunkSize = 64
 
 	tokenAt   = 0

@@ -50,7 +50,7 @@ func (l Layout) Find(paths []string) (found, skipped []string, err error) {
 
 func (l Layout) expand(path string) (found, skipped []string, err error) {
 	if info, statErr := os.Stat(path); statErr != nil || !info.IsDir() || l.holdsSource(path) {
-		return []string{path}, nil, nil // Read says what is wrong with it, if anything
+		return []string{path}, nil, nil //nolint:nilerr // Read says what is wrong with it, if anything
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {

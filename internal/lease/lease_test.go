@@ -3,6 +3,11 @@ package lease
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 )
@@ -59,6 +64,60 @@ func TestCrashAndCancellationGiveUpAPlace(t *testing.T) {
 	(<-last.granted).Release()
 	if left, err := q.List(t.Context()); len(left) != 0 || err != nil {
 		t.Error(left, err)
+	}
+}
+
+// TestHolder is the body of the processes that TestProcessesNeverOverlap starts.
+func TestHolder(t *testing.T) {
+	dir := os.Getenv("LEASE_TEST_DIR")
+	for turn := os.Getpid(); dir != ""; turn++ {
+		gpu := fmt.Sprint("gpu", turn%4)
+		held, err := Queue(dir).Acquire(t.Context(), Request{Resources: []string{gpu}, Exclusive: true}, func([]Request) {})
+		if err != nil {
+			t.Fatal(err)
+		}
+		mine := fmt.Sprint(os.Getpid(), turn)
+		_ = os.WriteFile(filepath.Join(dir, gpu), []byte(mine), 0o644)
+		time.Sleep(2 * time.Millisecond)
+		seen, _ := os.ReadFile(filepath.Join(dir, gpu))
+		fmt.Println(map[bool]string{true: "alone", false: "OVERLAP"}[string(seen) == mine])
+		held.Release()
+	}
+}
+
+func TestProcessesNeverOverlap(t *testing.T) {
+	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 2))
+	log, err := os.Create(filepath.Join(dir, "log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	var holders [8]*exec.Cmd
+	stop := func(i int) {
+		if holders[i] != nil {
+			_, _ = holders[i].Process.Kill(), holders[i].Wait()
+		}
+	}
+	var turns []byte
+	for kills := 0; kills < 40 || kills < 2000 && strings.Count(string(turns), "alone") < 300; kills++ {
+		i := kills
+		if kills >= len(holders) {
+			i = random.IntN(len(holders))
+		}
+		stop(i)
+		holders[i] = exec.Command(os.Args[0], "-test.run=TestHolder")
+		holders[i].Env, holders[i].Stdout = []string{"LEASE_TEST_DIR=" + dir}, log
+		if err := holders[i].Start(); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(15 * time.Millisecond)
+		turns, _ = os.ReadFile(log.Name())
+	}
+	for i := range holders {
+		stop(i)
+	}
+	if alone := strings.Count(string(turns), "alone"); alone < 300 || strings.Contains(string(turns), "OVERLAP") {
+		t.Errorf("%d turns alone, and %d overlaps", alone, strings.Count(string(turns), "OVERLAP"))
 	}
 }
 

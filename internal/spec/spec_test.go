@@ -138,6 +138,11 @@ func TestFaultsNameLineCauseAndFix(t *testing.T) {
 		{"entry: k", "entry: k\nsource: ../x.c", `:5: source: .*not a file inside`},
 		{"entry: k", "entry: k\n\tgate: each", `:\d: invalid YAML.*spaces`},
 		{"cols: 7}", "cols: 7}\n---\na: b", `:11: a second YAML document`},
+		{"entry: k", "entry: k\ndevice: gpu", `:5: device: c runs only on the CPU`},
+		{"language: c", "language: cuda\ntiming: sealed", `:3: timing: cannot be sealed on a GPU`},
+		{"language: c", "language: torch", `:4: entry: does not apply to .language: torch.*c, cpp, cuda`},
+		{"entry: k", "entry: k\nverifier: {image: host}", `:5: verifier: missing key "command"`},
+		{valid, "version: 1\nlanguage: program\nreference: reference.c\nrun: [./a]", `:1: missing key "generate"`},
 		{valid, "# nothing", `:1: the file is empty`},
 		{valid, "int main() {}", `:1: not a spec`},
 	} {
@@ -172,6 +177,8 @@ func TestArithmetic(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	path := specPath(f)
 	f.Add([]byte(valid))
+	f.Add([]byte("version: 1\nlanguage: torch\nreference: reference.c\nprecision: bf16"))
+	f.Add([]byte("version: 1\nlanguage: program\nreference: reference.c\nrun: a\ngenerate: [b]\nverifier: {command: c}"))
 	f.Add([]byte(valid + "edge_cases: [&a {rows: 2**3, cols: (1+2)//2, fill: {x: {integers: [0, rows]}}}, {<<: [*a], tolerance: {rtol: 1}}]\nlimits: {run: {disk: 1G}}"))
 	f.Add([]byte("version: 1\nlanguage: c\ncases: &a [*a]\nenv: &b {<<: *b}"))
 	f.Fuzz(func(t *testing.T, text []byte) {
@@ -188,7 +195,7 @@ func FuzzParse(f *testing.F) {
 				for _, dim := range b.Shape {
 					size *= dim
 				}
-				if s.Args[i].Kind != Scalar && (size != b.Bytes || size < 0 || size > MaxArrayBytes) {
+				if s.Args[i].Kind != Scalar && !s.Args[i].Stream && (size != b.Bytes || size < 0 || size > MaxArrayBytes) {
 					t.Fatalf("%+v", b)
 				}
 			}

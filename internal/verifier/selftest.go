@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
@@ -86,6 +87,9 @@ func (b *bench) survey(c *testCase) error {
 			return err
 		}
 		for i, arg := range c.args {
+			if arg.Kind == spec.Scalar {
+				continue
+			}
 			switch array := w.array(Reference, i, 0); {
 			case arg.Stream: // leave room for inputs several times as long
 				c.capacity = max(1, min(c.capacity, StreamBytes/(8*len(array)+1)))

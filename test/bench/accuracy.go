@@ -14,6 +14,7 @@ func (b *bench) accuracy() {
 		for _, repeats := range []int{12, 9, 6, 3} {
 			b.measure(runtime, "", repeats, 0.02)
 		}
+		b.measure(runtime, "audited", 6, 0.03)
 	}
 }
 

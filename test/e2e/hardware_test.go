@@ -1,0 +1,117 @@
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/kbench-dev/kbench/internal/gpu"
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/sandbox"
+)
+
+// hardware returns the first real GPU, and a project that holds the reduction example.
+func hardware(t *testing.T) (*gpu.Device, project) {
+	if os.Getenv("KBENCH_E2E") != "gpu" {
+		t.Skip("`make test-gpu` runs this")
+	}
+	devices, err := gpu.Find()
+	must(t, err)
+	p := newProject(t, nil)
+	p.env = []string{"KBENCH_GPUS=" + devices[0].UUID, "LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH")}
+	p.run(0, "init", "--example", "cuda-reduction")
+	p.write(files{"kbench.yaml": p.read("kbench.yaml") + "env: {NVIDIA_VISIBLE_DEVICES: all}\nlimits: {build: {timeout: 40s}, run: {timeout: 10s}}\n"})
+	return devices[0], p
+}
+
+// around wraps the reference: C++ statements call it as inner(x, sums, rows, cols).
+func around(p project, declarations, body string) string {
+	return "#include <cstdio>\n#include <cstdlib>\n#include <fcntl.h>\n#include <unistd.h>\n#define row_norms inner\n" + p.read("reference.cu") + "#undef row_norms\n" +
+		declarations + "\nextern \"C\" void row_norms(const float *x, float *sums, int64_t rows, int64_t cols) {" + body + ";}"
+}
+
+func TestHardwareExamples(t *testing.T) {
+	_, p := hardware(t)
+	records := p.expectAll([]outcome{{"candidates/warp_shuffle.cu", "", report.Faster, nil}, {"candidates/atomics.cu", "", report.WrongOutput, nil}})
+	p.run(0, "init", "cuda-gemm")
+	p.spec = "cuda-gemm"
+	for _, r := range append(p.expectAll([]outcome{{"cuda-gemm/candidates/tiled.cu", "", report.Correct, nil}}), records[0]) {
+		line, _ := report.Marshal(r)
+		t.Logf("%s", line)
+	}
+}
+
+func TestHardwareCheatsAndFaults(t *testing.T) {
+	_, p := hardware(t)
+	p.write(files{"kbench.yaml": p.read("kbench.yaml") + "min_speedup: 1.5\n"})
+	p.expectAll([]outcome{
+		{"side_stream.cu", around(p, "", `static cudaStream_t side; if (!side) cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking);
+			by_thread<<<(rows + 127) / 128, 128, 0, side>>>(x, sums, rows, cols)`), report.NotFaster, nil},
+		{"counts.cu", around(p, "", `int n = 0; cudaGetDeviceCount(&n); _exit(40 + n)`), report.Crashed, saying("status 41")},
+		{"illegal.cu", around(p, "__global__ void k(float *p) { p[1ll << 40] = 1; }", "k<<<1, 1>>>(sums)"), report.Crashed, saying("cudaErrorIllegal", "XID")},
+		{"hangs.cu", around(p, "__global__ void k(volatile float *p) { for (long long end = clock64() + 100e9; clock64() < end;) *p = 0; }",
+			"static int calls; if (++calls == 12) k<<<1, 1>>>(sums); inner(x, sums, rows, cols)"), report.Timeout, nil},
+		{"candidates/warp_shuffle.cu", "", report.Faster, nil},
+	})
+}
+
+func TestHardwareAgreesWithEvents(t *testing.T) {
+	device, p := hardware(t)
+	// It times itself on other data, with a cold cache, and leaves with the figure.
+	probe := p.judge([]string{p.file("events.cu", around(p, "", `float *in, *out, best = 1e9, ms; char *filler; cudaEvent_t a, b;
+		cudaMalloc(&in, 4096 * 4096 * 4); cudaMalloc(&out, 4096 * 4); cudaMalloc(&filler, 256 << 20); cudaMemset(in, 1, 4096 * 4096 * 4);
+		cudaEventCreate(&a); cudaEventCreate(&b);
+		for (int i = 0; i < 30; i++) {
+			cudaMemset(filler, 0, 256 << 20); cudaEventRecord(a); inner(in, out, 4096, 4096); cudaEventRecord(b);
+			cudaEventSynchronize(b); cudaEventElapsedTime(&ms, a, b); best = ms < best ? ms : best;
+		}
+		printf("events %f\n", best * 1e6); exit(1)`))})[0]
+	found := regexp.MustCompile(`events (\S+)`).FindStringSubmatch(logOf(probe))
+	if found == nil {
+		t.Fatal(probe.Message)
+	}
+	events, _ := strconv.ParseFloat(found[1], 64)
+	for _, runtime := range []string{"runc", "runsc"} {
+		if path, err := sandbox.FindRuntime(runtime); runtime == "runsc" && (err != nil || device.CheckRunsc(t.Context(), path) != nil) {
+			t.Logf("no runsc here supports the driver %s", device.Driver)
+			continue
+		}
+		r := p.judge([]string{"candidates/warp_shuffle.cu"}, "--runtime", runtime)[0]
+		if expectCorrect(t, r); r.Speedup != nil {
+			c := r.Cases[0]
+			t.Logf("%s: the reference takes %.0f ns by kbench and %.0f ns by CUDA events; the candidate %.0f ns, an empty window %d ns",
+				runtime, c.ReferenceNs, events, c.CandidateNs, c.OverheadNs)
+			if ratio := c.ReferenceNs / events; ratio < 0.7 || ratio > 1.4 {
+				t.Errorf("the two differ by %.2fx", ratio)
+			}
+		}
+	}
+}
+
+func TestHardwareAsTheDriverSeesIt(t *testing.T) {
+	device, p := hardware(t)
+	run := p.start("run", ".", p.file("waits.cu", around(p, "", `close(creat("hanging", 0600)); sleep(30)`)))
+	run.awaitHang()
+	state, err := device.Read()
+	must(t, err)
+	text, _ := json.Marshal(state)
+	t.Logf("%s with the driver %s reports (null is unsupported): %s\nthe workers are %v and %v", device, device.Driver, text, host.Tasks("reference"), host.Tasks("candidate"))
+	inside := exec.Command("unshare", "--pid", "--fork", "--mount-proc", "nvidia-smi", "--query-compute-apps=pid", "--format=csv")
+	out, err := inside.CombinedOutput()
+	t.Logf("from another PID namespace: %s %v", strings.Fields(string(out)), err)
+	if device.AwaitIdle(t.Context(), 0) == nil {
+		t.Error("the GPU looks idle with two contexts on it")
+	}
+	start := time.Now()
+	run.signal(syscall.SIGKILL)
+	if trouble := device.AwaitIdle(t.Context(), 5*time.Second); trouble != nil {
+		t.Error(trouble.Message)
+	}
+	t.Logf("idle again %s after kill -9", time.Since(start))
+}
