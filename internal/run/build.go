@@ -74,9 +74,10 @@ func (e *engine) compile(ctx context.Context, source candidate.Source, recipe la
 		return nil, hostSetback(report.StageBuild, err)
 	}
 	defer workspace.Close()
-	if err := source.Files.Write(workspace.Path(sandbox.WorkDir), policy.Build.UID()); errors.Is(err, syscall.ENOSPC) {
+	if err = source.Files.Write(workspace.Path(sandbox.WorkDir), policy.Build.UID()); errors.Is(err, syscall.ENOSPC) {
 		return nil, exceeded(sandbox.LimitDisk, "build", limits)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, hostSetback(report.StageBuild, err)
 	}
 	outcome, err := e.runBuild(ctx, source, recipe, limits, cpus, workspace)

@@ -33,12 +33,12 @@ func (e *engine) openJudging(ctx context.Context) error {
 	if e.spec.Language == spec.PyTorch {
 		if building.Wait(); e.baseline.setback == nil {
 			if err := e.spec.Bind(e.baseline.artifact[language.SignatureFile].Data); err != nil {
-				return &Refusal{fault.Usage("use smaller sizes", "%s: %w", e.spec.Path, err)}
+				return &refusal{fault.Usage("use smaller sizes", "%s: %w", e.spec.Path, err), report.SpecRefused}
 			}
 		}
 	}
 	if err := e.checkMemory(); err != nil {
-		return err
+		return &refusal{err, report.SandboxFailed}
 	}
 	e.pool = newLanePool(e.lanes)
 	s := e.testSpec(ctx, building.Wait)
@@ -51,16 +51,19 @@ func (e *engine) openJudging(ctx context.Context) error {
 		e.broken = s
 		return nil
 	case s.reason == report.SpecRefused:
-		return &Refusal{s.asError(fault.Usage)}
+		return &refusal{s.asError(fault.Usage), report.SpecRefused}
 	}
 	s.hint = cmp.Or(s.hint, "`kbench doctor` tests this host")
 	return s.asError(fault.Host)
 }
 
-// Refusal is the error for a spec that fails its own test.
-type Refusal struct{ error }
+// refusal is an error that concerns one spec alone, so a suite can go on.
+type refusal struct {
+	error
+	reason report.Reason
+}
 
-func (r *Refusal) Unwrap() error { return r.error }
+func (r *refusal) Unwrap() error { return r.error }
 
 // gatherTrusted gets the verifier's image, and what the spec's own commands need.
 func (e *engine) gatherTrusted(ctx context.Context) (err error) {

@@ -32,16 +32,16 @@ func EvaluateInSuite(ctx context.Context, s *spec.Spec, o Options, paths []strin
 		}
 		records = append(records, r)
 	}
-	var refusal *Refusal
+	var refused *refusal
 	if slices.ContainsFunc(records, func(r report.Record) bool { return r.Verdict == "" }) {
 		err := Evaluate(ctx, s, o, Batch{Paths: slices.Values(paths), Names: paths, Store: stored, roots: paths}, emit)
-		if !errors.As(err, &refusal) {
+		if !errors.As(err, &refused) {
 			return err
 		}
 	}
 	for _, r := range records {
 		if r.Verdict == "" {
-			r.Conclude(report.SpecRefused, fault.Describe(refusal))
+			r.Conclude(refused.reason, fault.Describe(refused))
 			r.Failure = &report.Failure{Stage: report.StageCheck}
 			if err := stored.Append(r); err != nil {
 				return err

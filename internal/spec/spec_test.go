@@ -143,6 +143,8 @@ func TestFaultsNameLineCauseAndFix(t *testing.T) {
 		{"language: c", "language: torch", `:4: entry: does not apply to .language: torch.*c, cpp, cuda`},
 		{"entry: k", "entry: k\nverifier: {image: host}", `:5: verifier: missing key "command"`},
 		{valid, "version: 1\nlanguage: program\nreference: reference.c\nrun: [./a]", `:1: missing key "generate"`},
+		{valid, "```yaml\n" + valid + "```", `:1: invalid YAML.*Markdown fence`},
+		{"entry: k", "entry:\u00a0k", `:\d: invalid YAML.*no-break spaces`},
 		{valid, "# nothing", `:1: the file is empty`},
 		{valid, "int main() {}", `:1: not a spec`},
 	} {

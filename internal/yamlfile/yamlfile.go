@@ -79,8 +79,13 @@ func Parse(file string, data []byte) (Node, error) {
 			line = m[1]
 		}
 	}
-	return Node{}, fault.Usage("indent with spaces, close every bracket, and quote a value that starts with * or holds a colon",
-		"%s:%s: invalid YAML: %s", file, line, cause)
+	hint := "indent with spaces, close every bracket, and quote a value that starts with * or holds a colon"
+	if bytes.Contains(data, []byte("```")) {
+		hint = "remove the Markdown fence (```) and any prose around it"
+	} else if bytes.ContainsRune(data, '\u00a0') {
+		hint = "the file has no-break spaces, as text copied from a web page does; replace them with plain ones"
+	}
+	return Node{}, fault.Usage(hint, "%s:%s: invalid YAML: %s", file, line, cause)
 }
 
 func (d *document) wrap(n *yaml.Node, path string) Node {

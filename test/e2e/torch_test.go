@@ -109,6 +109,11 @@ func TestTorchCallingConventions(t *testing.T) {
 
 	p.write(files{"kbench.yaml": strings.Replace(p.read("kbench.yaml"), "width", "widht", 1)})
 	contains(t, "stderr", p.run(2, "check", ".").Stderr, "widht", "hidden, rows, width")
+
+	// Sixty-four arrays of 16 GiB are described without being made.
+	p.write(files{"kbench.yaml": "version: 1\nlanguage: torch\nreference: reference.py\ncases: [{n: 2**32}]\n",
+		"reference.py": strings.Replace(squares, "x * x + 1", "[x + i for i in range(63)]", 1)})
+	contains(t, "stderr", p.run(3, "check", ".").Stderr, "needs 5.1TiB", "use smaller cases")
 }
 
 const squares = `import torch
