@@ -1,5 +1,5 @@
-// Package image provides the root file systems of tasks: the host view that
-// builds and workers use, and the verifier's image.
+// Package image provides the root file systems of tasks: the view that builds
+// and workers use, of the host or of a stored image, and the verifier's image.
 package image
 
 import (
@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -52,20 +53,47 @@ func (b bind) mountInto(root string) error {
 	return nil
 }
 
-// Host is an empty root with the host's compilers and libraries mounted read-only.
-type Host struct {
+// View is what a task sees: an image, or an empty root with the host's compilers and
+// libraries mounted read-only; then the toolchains, and the result of a setup. It
+// lasts as long as the session. After SetUp, it is safe for concurrent use.
+type View struct {
 	dir, empty string
 	binds      []bind
 	toolchains []string
+	digest     func() string // of the above
+
+	image    *Image              // nil for the host
+	programs map[string][]string // by directory on PATH, for those that are not the host's
+	prefix   bool                // Prefix is in the view
+	setup    string              // names one result of a setup
+	inUse    *os.File            // keeps that result from being removed
 }
 
-// NewHost assembles the view. It lasts as long as the session.
-func NewHost(session *sandbox.Session, toolchains []string) (*Host, error) {
+func newView(session *sandbox.Session) (*View, error) {
 	dir, err := session.NewDir(files.Set{"empty": {}})
+	h := &View{dir: filepath.Join(dir, "root"), empty: filepath.Join(dir, "empty")}
+	h.digest = sync.OnceValue(h.measure)
+	return h, err
+}
+
+// NewView shows an image, with the toolchains mounted in it.
+func NewView(session *sandbox.Session, image *Image, toolchains []string) (*View, error) {
+	h, err := newView(session)
+	h.image = image
+	for _, path := range toolchains {
+		if err == nil {
+			err = h.addToolchain(path)
+		}
+	}
+	return h, err
+}
+
+// NewHost shows the host.
+func NewHost(session *sandbox.Session, toolchains []string) (*View, error) {
+	h, err := newView(session)
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{dir: filepath.Join(dir, "root"), empty: filepath.Join(dir, "empty")}
 	if err := files.Mkdir(filepath.Join(h.dir, "etc"), 0); err != nil {
 		return nil, err
 	}
@@ -114,7 +142,7 @@ func CheckToolchain(path string) error {
 	return nil
 }
 
-func (h *Host) addToolchain(path string) error {
+func (h *View) addToolchain(path string) error {
 	target, err := filepath.Abs(path)
 	if err != nil {
 		return err
@@ -129,7 +157,7 @@ func (h *Host) addToolchain(path string) error {
 }
 
 // share adds source, and each mount under it as a read-only mount of its own.
-func (h *Host) share(source, target string) error {
+func (h *View) share(source, target string) error {
 	if h.sees(target) {
 		return nil
 	}
@@ -143,24 +171,45 @@ func (h *Host) share(source, target string) error {
 	return err
 }
 
-func (h *Host) sees(path string) bool {
+func (h *View) sees(path string) bool {
 	return slices.ContainsFunc(h.binds, func(b bind) bool { return within(path, b.target) })
 }
 
 // Path returns the directories on a task's PATH.
-func (h *Host) Path() []string {
+func (h *View) Path() []string {
 	var dirs []string
+	if h.prefix {
+		dirs = append(dirs, Prefix+"/bin")
+	}
 	for _, toolchain := range h.toolchains {
 		dirs = append(dirs, filepath.Join(toolchain, "bin"))
+	}
+	if h.image != nil {
+		return append(dirs, h.image.path()...)
 	}
 	return append(dirs, systemBins...)
 }
 
+// Name returns the image's digest, or "host".
+func (h *View) Name() string {
+	if h.image != nil {
+		return h.image.Digest
+	}
+	return "host"
+}
+
+// Close lets the result of the setup be removed.
+func (h *View) Close() { _ = h.inUse.Close() }
+
 // Root returns the view with each of the private paths masked, wherever it would show.
-func (h *Host) Root(private []string) (sandbox.Root, error) {
-	root := sandbox.Root{Dir: h.dir, Env: []string{"PATH=" + strings.Join(h.Path(), ":"), "LANG=C.UTF-8"}}
+func (h *View) Root(private []string) (sandbox.Root, error) {
+	root := sandbox.Root{Name: h.Name(), Dir: h.dir, Env: []string{"LANG=C.UTF-8"}}
+	if h.image != nil {
+		root = h.image.Root()
+	}
+	root.Env = append(root.Env, "PATH="+strings.Join(h.Path(), ":"))
 	for _, b := range h.binds {
-		if b.late() {
+		if b.late() || h.image != nil {
 			root.Mounts = append(root.Mounts, sandbox.ReadOnly(b.source, b.target))
 		}
 	}
@@ -191,7 +240,7 @@ func (h *Host) Root(private []string) (sandbox.Root, error) {
 
 // masks returns where the private paths appear in the view, outermost only. A
 // folder that the compilers live in is not masked; the private files in it are.
-func (h *Host) masks(private []string) []bind {
+func (h *View) masks(private []string) []bind {
 	var masks []bind
 	for _, path := range private {
 		source := resolve(path)

@@ -27,7 +27,7 @@ func TestLayerDependsOnContentAlone(t *testing.T) {
 }
 
 func TestMasks(t *testing.T) {
-	h := &Host{binds: []bind{{"/usr", "/usr"}, {"/data/env", "/opt/env"}}, toolchains: []string{"/usr/src/app/venv"}}
+	h := &View{binds: []bind{{"/usr", "/usr"}, {"/data/env", "/opt/env"}}, toolchains: []string{"/usr/src/app/venv"}}
 	got := fmt.Sprint(h.masks([]string{"/home/me", "/usr/src/app/kbench.yaml", "/usr/src/app", "/usr/src/app/venv/out", "/data/env/spec", "/usr", "/usr/a.c"}))
 	if want := "[{/usr/a.c /usr/a.c} {/usr/src/app /usr/src/app} {/data/env/spec /opt/env/spec} {/usr/src/app/venv/out /usr/src/app/venv/out}]"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -10,12 +11,21 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	continuity "github.com/containerd/continuity/fs"
 )
 
 // Lookup returns the first of the programs that a task's PATH has, or "". Earlier
 // directories win over earlier patterns, so a toolchain wins over the system.
-func (h *Host) Lookup(patterns ...string) string {
+func (h *View) Lookup(patterns ...string) string {
 	for _, dir := range h.Path() {
+		if names, indexed := h.programs[dir]; indexed {
+			if name := firstMatch(patterns, names); name != "" {
+				return filepath.Join(dir, name)
+			}
+			continue
+		}
 		entries, _ := os.ReadDir(dir) // a toolchain need not have bin/
 		for _, pattern := range patterns {
 			for _, entry := range entries {
@@ -31,21 +41,81 @@ func (h *Host) Lookup(patterns ...string) string {
 	return ""
 }
 
+func firstMatch(patterns, names []string) string {
+	for _, pattern := range patterns {
+		for _, name := range names {
+			if matched, _ := filepath.Match(pattern, name); matched {
+				return name
+			}
+		}
+	}
+	return ""
+}
+
+// index notes the programs in dirs, following links as a task with that root would.
+func (h *View) index(root string, dirs ...string) {
+	h.programs = map[string][]string{}
+	for _, dir := range dirs {
+		if h.image != nil && h.sees(dir) {
+			continue // a toolchain covers it
+		}
+		var entries []os.DirEntry
+		if source, err := continuity.RootPath(root, dir); err == nil {
+			entries, _ = os.ReadDir(source) // PATH may name what is absent
+		}
+		h.programs[dir] = nil
+		for _, entry := range entries {
+			path, err := continuity.RootPath(root, filepath.Join(dir, entry.Name()))
+			if inside := strings.TrimPrefix(path, root); h.sees(inside) {
+				path = inside // in a toolchain, which may not be mounted there yet
+			}
+			if info, absent := os.Stat(path); err == nil && absent == nil && info.Mode().IsRegular() && info.Mode()&0o001 != 0 {
+				h.programs[dir] = append(h.programs[dir], entry.Name())
+			}
+		}
+	}
+}
+
+// Index prepares Lookup for the view of an image. It comes after any SetUp.
+func (h *View) Index(ctx context.Context) error {
+	if h.image == nil {
+		return nil
+	}
+	return h.image.visit(ctx, func(root string) { h.index(root, append(h.image.path(), "/bin")...) })
+}
+
+// HasShell reports whether tasks have /bin/sh.
+func (h *View) HasShell() bool { return h.image == nil || slices.Contains(h.programs["/bin"], "sh") }
+
 // packageRecords change whenever a package manager changes /usr.
 var packageRecords = []string{
 	"/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite", "/var/lib/rpm/Packages", "/var/lib/pacman/local", "/lib/apk/db/installed",
 }
 
 // Fingerprint changes when the compilers, headers or libraries in the view do. It
-// goes by sizes and times, and runs nothing.
-func (h *Host) Fingerprint() string {
+// goes by the image's digest, by sizes and times, and by which run of the setup made
+// its result. It runs nothing.
+func (h *View) Fingerprint() string {
+	if h.setup == "" {
+		return h.digest()
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(h.digest()+h.setup)))
+}
+
+func (h *View) measure() string {
 	digest := sha256.New()
-	for _, path := range slices.Concat(packageRecords, []string{"/usr/include", "/etc/alternatives", "/etc/ld.so.cache"}) {
+	records := slices.Concat(packageRecords, []string{"/usr/include", "/etc/alternatives", "/etc/ld.so.cache"})
+	trees := []string{"/usr/local/bin", "/usr/local/include", "/usr/local/lib"}
+	if h.image != nil {
+		records, trees = nil, nil
+		_, _ = fmt.Fprintln(digest, h.image.Digest)
+	}
+	for _, path := range records {
 		if info, err := os.Stat(path); err == nil {
 			describe(digest, path, info)
 		}
 	}
-	for _, root := range slices.Concat(h.toolchains, []string{"/usr/local/bin", "/usr/local/include", "/usr/local/lib"}) {
+	for _, root := range slices.Concat(h.toolchains, trees) {
 		_, _ = fmt.Fprintln(digest, root)
 		_ = filepath.WalkDir(resolve(root), func(path string, entry fs.DirEntry, err error) error {
 			if err != nil {

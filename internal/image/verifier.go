@@ -29,7 +29,7 @@ const (
 )
 
 const (
-	verifierName = "kbench.invalid/verifier:"
+	verifierName = ownNames + "verifier:"
 	// One layer needs no overlay, and this snapshotter works on every file system.
 	verifierSnapshotter = "native"
 	verifiersKept       = 3 // images of other builds of kbench, which may be running too
@@ -51,8 +51,8 @@ func Verifier(ctx context.Context, session *sandbox.Session) (sandbox.Root, stri
 	if err != nil {
 		return sandbox.Root{}, "", fmt.Errorf("assemble the verifier's image: %w", err)
 	}
-	root := sandbox.Root{Image: image, Snapshotter: verifierSnapshotter, Env: []string{"LD_LIBRARY_PATH=/lib"}}
-	return root, image.Target().Digest.String(), nil
+	root := sandbox.Root{Name: image.Target().Digest.String(), Image: image, Snapshotter: verifierSnapshotter, Env: []string{"LD_LIBRARY_PATH=/lib"}}
+	return root, root.Name, nil
 }
 
 func verifierContents() (layer, error) {

@@ -57,10 +57,19 @@ func (r Request) conflicts(other Request) bool {
 }
 
 // Lease is a granted request.
-type Lease struct{ ticket *os.File }
+type Lease struct {
+	// OnRelease, if set, is called once, just before the resources are given up.
+	OnRelease func()
+
+	ticket *os.File
+}
 
 // Release gives the resources up.
 func (l *Lease) Release() {
+	if hook := l.OnRelease; hook != nil {
+		l.OnRelease = nil
+		hook()
+	}
 	_ = os.Remove(l.ticket.Name()) // the next request sweeps a ticket that stays
 	_ = l.ticket.Close()
 }
@@ -103,7 +112,7 @@ func (q Queue) join(ctx context.Context, r Request) (*Lease, []ticket, error) {
 		closeAll(ahead)
 		return nil, nil, err
 	}
-	lease := &Lease{f}
+	lease := &Lease{ticket: f}
 	r.PID, r.Since = os.Getpid(), time.Now()
 	if err = flock.Wait(context.WithoutCancel(ctx), f, flock.Exclusive); err == nil {
 		err = json.NewEncoder(f).Encode(r)

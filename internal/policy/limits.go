@@ -21,16 +21,17 @@ type Limits struct {
 	Timeout time.Duration `json:"timeout_ns"`
 }
 
-// Stages holds the limits of build tasks and of workers.
+// Stages holds the limits of the setup, of build tasks and of workers.
 type Stages struct {
+	Setup Limits `json:"setup"`
 	Build Limits `json:"build"`
 	Run   Limits `json:"run"`
 }
 
 // ParseStages reads the `limits` key of a policy or a spec.
 func ParseStages(n yamlfile.Node) Stages {
-	m := n.Fields("build", "run")
-	return Stages{parseLimits(m.Get("build")), parseLimits(m.Get("run"))}
+	m := n.Fields("setup", "build", "run")
+	return Stages{parseLimits(m.Get("setup")), parseLimits(m.Get("build")), parseLimits(m.Get("run"))}
 }
 
 func parseLimits(n yamlfile.Node) Limits {
@@ -47,7 +48,7 @@ func parseLimits(n yamlfile.Node) Limits {
 
 // With returns s with every limit that override sets replaced.
 func (s Stages) With(override Stages) Stages {
-	return Stages{s.Build.with(override.Build), s.Run.with(override.Run)}
+	return Stages{s.Setup.with(override.Setup), s.Build.with(override.Build), s.Run.with(override.Run)}
 }
 
 func (l Limits) with(o Limits) Limits {

@@ -24,11 +24,12 @@ const (
 	Verifier  Role = "verifier"
 	Judge     Role = "judge"     // the user's own verifier
 	Generator Role = "generator" // draws a program's inputs
+	Setup     Role = "setup"
 )
 
 // UID returns the role's user and group, from a range that systemd and Debian leave unused.
 func (r Role) UID() int {
-	return 60801 + slices.Index([]Role{Build, Candidate, Reference, Verifier, Judge, Generator}, r)
+	return 60801 + slices.Index([]Role{Build, Candidate, Reference, Verifier, Judge, Generator, Setup}, r)
 }
 
 // gVisor's kernel and file server live in the task's cgroup, so they get room on top
@@ -86,6 +87,18 @@ func unprivileged(role Role) oci.SpecOpts {
 		if unix.Getrlimit(unix.RLIMIT_CORE, &core) == nil && core.Max == 0 {
 			s.Process.Rlimits[1] = specs.POSIXRlimit{Type: "RLIMIT_CORE"}
 		}
+	})
+}
+
+// AsRoot lets the setup of an image do what package managers do: own any file in
+// its root, and drop to another user. It goes after Options, so that the seccomp
+// filter stays that of a task with no capabilities.
+func AsRoot() oci.SpecOpts {
+	caps := []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_SETGID", "CAP_SETUID"}
+	return edit(func(s *specs.Spec) {
+		s.Root.Readonly = false
+		s.Process.User.UID, s.Process.User.GID = 0, 0
+		s.Process.Capabilities = &specs.LinuxCapabilities{Bounding: caps, Effective: caps, Permitted: caps}
 	})
 }
 

@@ -1,5 +1,6 @@
 // Package policy reads policy files and turns them into OCI options. A policy
-// chooses the runtime and the limits. The rest of the isolation is fixed here.
+// chooses the runtime, the limits and what untimed tasks may reach. The rest of
+// the isolation is fixed here.
 package policy
 
 import (
@@ -24,11 +25,13 @@ const (
 
 // Policy is a parsed policy file.
 type Policy struct {
-	Name        string `json:"name"`
-	Description string `json:"description"`
-	Runtime     string `json:"runtime"`
-	Limits      Stages `json:"limits"`
-	Text        []byte `json:"-"` // the file as written
+	Name        string   `json:"name"`
+	Description string   `json:"description"`
+	Runtime     string   `json:"runtime"`
+	Limits      Stages   `json:"limits"`
+	Network     Network  `json:"network,omitzero"`
+	Secrets     []Secret `json:"secrets,omitempty"`
+	Text        []byte   `json:"-"` // the file as written
 }
 
 // Names lists the built-in policies.
@@ -67,13 +70,16 @@ func Load(ref string) (Policy, error) {
 	if err != nil {
 		return Policy{}, err
 	}
-	m := root.Fields("version", "description", "runtime", "limits")
+	m := root.Fields("version", "description", "runtime", "limits", "network", "secrets")
 	m.Get("version").OneOf("1", "1")
+	network := parseNetwork(m.Get("network"))
 	return Policy{
 		Name:        ref,
 		Description: m.Get("description").Text(""),
 		Runtime:     m.Get("runtime").OneOf(base.Runtime, Runc, Runsc),
 		Limits:      base.Limits.With(ParseStages(m.Get("limits"))),
+		Network:     network,
+		Secrets:     parseSecrets(m.Get("secrets"), network, filepath.Dir(ref)),
 		Text:        text,
 	}, root.Err()
 }

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/proxy"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
@@ -13,8 +15,14 @@ import (
 // Command is a program to run in a candidate's sandbox.
 type Command struct {
 	Args           []string
+	Env            []string // on top of the spec's
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	Workspace      string   // a folder that the command starts in a copy of, or ""
+	Collect        []string // the paths of the workspace to copy into Options.OutDir; nil for all
+
+	allow   proxy.Allowlist
+	results string // where the workspace is copied to, or ""
 }
 
 // The statuses of a command that a limit ended, as timeout(1) and a shell give them.
@@ -31,6 +39,13 @@ func Exec(ctx context.Context, s *spec.Spec, o Options, c Command) (int, error) 
 	}
 	h, err := newHost(s, o)
 	if err != nil {
+		return 0, err
+	}
+	if err := c.plan(o.OutDir); err != nil {
+		return 0, err
+	}
+	c.allow = h.policy.Network.Exec
+	if _, err := h.credentials(c.allow); err != nil {
 		return 0, err
 	}
 	if err := h.open(ctx); err != nil {
@@ -65,9 +80,19 @@ func (h *host) exec(ctx context.Context, limits policy.Limits, c Command) (sandb
 		return sandbox.Outcome{}, err
 	}
 	defer task.Workspace.Close()
-	// A shell is the first process, which ignores signals that the command must not.
-	// It also reports a missing command in the usual way.
-	task.Args = append([]string{"/bin/sh", "-c", `(exec "$@"); exit $?`, "kbench"}, c.Args...)
+	if err := h.copyIn(c, task); err != nil {
+		return sandbox.Outcome{}, err
+	}
+	if task.Args = c.Args; h.view.HasShell() {
+		// A shell is the first process, which ignores signals that the command must not.
+		// It also reports a missing command in the usual way.
+		task.Args = append([]string{"/bin/sh", "-c", `(exec "$@"); exit $?`, "kbench"}, c.Args...)
+	}
+	task.Env = slices.Concat(task.Env, c.Env)
 	task.Stdin, task.Stdout, task.Stderr = c.Stdin, c.Stdout, c.Stderr
-	return h.run(ctx, task)
+	outcome, err := h.runOnline(ctx, task, "exec", c.allow)
+	if err != nil {
+		return outcome, err
+	}
+	return outcome, h.copyOut(c, task)
 }

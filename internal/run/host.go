@@ -10,7 +10,9 @@ import (
 	"os"
 	"slices"
 	"sync/atomic"
+	"time"
 
+	"github.com/kbench-dev/kbench/internal/audit"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/image"
 	"github.com/kbench-dev/kbench/internal/lease"
@@ -46,10 +48,15 @@ type host struct {
 	policy  policy.Policy // with the spec's limits and the chosen runtime
 	base    policy.Stages // the limits before the spec's
 	session *sandbox.Session
-	view    *image.Host
+	images  *image.Store
+	view    *image.View
+	audit   *audit.Log // nil without an OutDir
+	refused refusals
+	relay   relay
 	cores   []lease.Core
 	untimed []int // CPUs for builds
 	turn    atomic.Int64
+	leases  atomic.Int64
 }
 
 // newHost checks all that can be checked without root.
@@ -73,8 +80,15 @@ func newHost(s *spec.Spec, o Options) (_ *host, err error) {
 	h.policy.Runtime = cmp.Or(o.Chosen.Runtime, h.policy.Runtime)
 	h.base, h.policy.Limits = h.policy.Limits, h.policy.Limits.With(s.Limits)
 
-	if s.Image != "" || len(s.Setup) > 0 {
-		return nil, fault.Usage("use `image: host` with `toolchains`", "%s: other images and `setup` are not supported yet", s.Path)
+	if s.Image != "" {
+		if err := image.CheckName(s.Image); err != nil {
+			return nil, err
+		}
+	}
+	if s.Path != "" { // a missing secret is better found now than in every candidate's build
+		if _, err := h.credentials(h.policy.Network.Build); err != nil {
+			return nil, err
+		}
 	}
 	h.Toolchains = slices.Concat(o.Toolchains, s.Toolchains)
 	for _, toolchain := range h.Toolchains {
@@ -96,14 +110,37 @@ func (h *host) open(ctx context.Context) (err error) {
 	if h.session, err = sandbox.Open(ctx, h.Sandbox); err != nil {
 		return err
 	}
-	if h.view, err = image.NewHost(h.session, h.Toolchains); err != nil {
-		_ = h.session.Close()
+	defer func() {
+		if err != nil {
+			h.close()
+		}
+	}()
+	if h.audit, err = audit.Open(h.OutDir); err != nil {
 		return err
 	}
+	h.session.Audit, h.images = h.audit, image.NewStore(h.session, h.Progress.Status, h.Progress.Note)
 	dirs := h.session.Dirs()
 	h.Private = slices.Concat(h.Private, h.spec.Private(), []string{h.OutDir, h.CacheDir, dirs.Run, dirs.Data})
 	h.Private = slices.DeleteFunc(h.Private, func(path string) bool { return path == "" })
-	return nil
+	if err := h.openView(ctx); err != nil {
+		return err
+	}
+	if err := h.setUp(ctx); err != nil {
+		return err
+	}
+	return h.view.Index(ctx)
+}
+
+func (h *host) openView(ctx context.Context) (err error) {
+	if h.spec.Image == "" {
+		h.view, err = image.NewHost(h.session, h.Toolchains)
+		return err
+	}
+	base, err := h.images.Get(ctx, h.spec.Image)
+	if err == nil {
+		h.view, err = image.NewView(h.session, base, h.Toolchains)
+	}
+	return err
 }
 
 func (h *host) close() {
@@ -112,9 +149,15 @@ func (h *host) close() {
 		// The verdicts stand, so this is no reason to fail the run.
 		h.Progress.Note("warning: clean-up is incomplete, and `kbench gc` or the next run will finish it: %v", err)
 	}
+	if h.view != nil {
+		h.view.Close()
+	}
+	if err := h.audit.Close(); err != nil {
+		h.Progress.Note("warning: the audit log is incomplete: %v", err)
+	}
 }
 
-// task describes a task in the host view. private adds to the paths masked.
+// task describes a task in the spec's view. private adds to the paths masked.
 func (h *host) task(role policy.Role, limits policy.Limits, cpus []int, private ...string) (sandbox.TaskSpec, error) {
 	root, err := h.view.Root(slices.Concat(h.Private, private))
 	return sandbox.TaskSpec{Role: role, Runtime: h.policy.Runtime, Limits: limits, CPUs: cpus, Root: root, Env: h.spec.Env}, err
@@ -122,15 +165,25 @@ func (h *host) task(role policy.Role, limits policy.Limits, cpus []int, private 
 
 // rootOf returns a read-only root for a registry reference or the absolute path of
 // an archive, or for the spec's own view if name is "".
-func (h *host) rootOf(_ context.Context, name string) (sandbox.Root, error) {
-	if name != "" {
-		return sandbox.Root{}, fault.Usage("use `image: host` with `toolchains`", "%s: other images are not supported yet", h.spec.Path)
+func (h *host) rootOf(ctx context.Context, name string) (sandbox.Root, error) {
+	if name == "" {
+		return h.view.Root(h.Private)
 	}
-	return h.view.Root(h.Private)
+	other, err := h.images.Get(ctx, name)
+	if err != nil {
+		return sandbox.Root{}, err
+	}
+	return other.Root(), nil
 }
 
-// run runs an untimed task to its end.
+// run runs an untimed task to its end. Only the setup and builds get the policy's network here.
 func (h *host) run(ctx context.Context, task sandbox.TaskSpec) (sandbox.Outcome, error) {
+	switch task.Role {
+	case policy.Setup:
+		return h.runOnline(ctx, task, "setup", h.policy.Network.Setup)
+	case policy.Build:
+		return h.runOnline(ctx, task, "build", h.policy.Network.Build)
+	}
 	return h.session.Run(ctx, task)
 }
 
@@ -145,14 +198,27 @@ func (h *host) share(ctx context.Context, n int, purpose string) ([]int, *lease.
 	return cpus, held, err
 }
 
-// acquire says so when it waits for another process.
+// acquire says so when it waits for another process, and logs the lease.
 func (h *host) acquire(ctx context.Context, r lease.Request) (*lease.Lease, error) {
-	return lease.Host.Acquire(ctx, r, func(ahead []lease.Request) {
+	asked := time.Now()
+	held, err := lease.Host.Acquire(ctx, r, func(ahead []lease.Request) {
 		ahead = slices.DeleteFunc(ahead, func(other lease.Request) bool { return other.PID == os.Getpid() })
 		if len(ahead) > 0 {
 			h.Progress.Status("waiting for %s: process %d is %s%s", r.Describe(), ahead[0].PID, ahead[0].Purpose, andMore(len(ahead)-1))
 		}
 	})
+	if err != nil {
+		return nil, err
+	}
+	// The log keeps a failure to record, and close reports it.
+	id, granted := fmt.Sprintf("%d-%d", os.Getpid(), h.leases.Add(1)), time.Now()
+	_ = h.audit.Record("lease_acquired", audit.Fields{
+		"lease": id, "resources": r.Resources, "exclusive": r.Exclusive, "purpose": r.Purpose, "waited_ns": granted.Sub(asked),
+	})
+	held.OnRelease = func() {
+		_ = h.audit.Record("lease_released", audit.Fields{"lease": id, "resources": r.Resources, "held_ns": time.Since(granted)})
+	}
+	return held, nil
 }
 
 func andMore(n int) string {

@@ -98,7 +98,11 @@ func collect(ctx context.Context, dirs daemon.Dirs) (removed int, err error) {
 			_ = lock.Close()
 		}
 	}
+	orphans := orphanedScratch(dirs)
 	_ = all.Close()
+	for _, dir := range orphans {
+		err = errors.Join(err, os.RemoveAll(dir))
+	}
 	for id, lock := range dead {
 		if adoptErr := (&Session{id: id, dirs: dirs}).adopt(ctx, lock); adoptErr != nil {
 			err = errors.Join(err, fmt.Errorf("session %s: %w", id, adoptErr))
@@ -128,13 +132,16 @@ func (s *Session) remove(ctx context.Context) error {
 	} else {
 		cgroup.RemoveParent(s.cgroups)
 	}
+	// Mounts go before the snapshots and folders that they show.
+	err = errors.Join(err, unmount(s.dir()), os.RemoveAll(s.scratch()))
 	if s.client != nil {
+		err = errors.Join(err, s.release(ctx))
 		_ = s.client.Close()
 	}
 	if s.endpoint != nil {
 		s.endpoint.Close()
 	}
-	if err = errors.Join(err, unmount(s.dir())); err == nil {
+	if err == nil {
 		err = os.Remove(s.lock.Name())
 	}
 	return errors.Join(err, s.lock.Close())

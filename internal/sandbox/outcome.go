@@ -61,6 +61,7 @@ func (t *Task) Stop() Outcome {
 		o.Exceeded = *exceeded
 	}
 	t.outcome = &o
+	t.recordEnd(o)
 	return o
 }
 

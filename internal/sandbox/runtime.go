@@ -41,23 +41,39 @@ func RuntimeVersion(ctx context.Context, name string) (string, error) {
 	return strings.TrimPrefix(line, name+" version "), nil
 }
 
+// variant is one way to call a runtime.
+type variant struct {
+	name             string
+	online, writable bool
+}
+
 // runtimeOptions makes the runc shim drive either runtime. gVisor's own shim
 // needs capabilities that many hosts withhold, and would be one more thing to install.
-func (s *Session) runtimeOptions(name string) (*options.Options, error) {
-	once, _ := s.runtimes.LoadOrStore(name, sync.OnceValues(func() (string, error) {
-		path, err := FindRuntime(name)
-		if err != nil || name != policy.Runsc {
+func (s *Session) runtimeOptions(spec TaskSpec) (*options.Options, error) {
+	v := variant{spec.Runtime, spec.Network != nil, spec.Root.Writable}
+	once, _ := s.runtimes.LoadOrStore(v, sync.OnceValues(func() (string, error) {
+		path, err := FindRuntime(v.name)
+		if err != nil || v.name != policy.Runsc {
 			return path, err
 		}
-		return s.wrapRunsc(path)
+		return s.wrapRunsc(path, v)
 	}))
 	binary, err := once.(func() (string, error))()
-	return &options.Options{BinaryName: binary, Root: filepath.Join(s.dirs.Run, name)}, err
+	return &options.Options{BinaryName: binary, Root: filepath.Join(s.dirs.Run, v.name)}, err
 }
 
 // wrapRunsc adds the flags that the shim cannot pass.
-func (s *Session) wrapRunsc(path string) (string, error) {
-	wrapper := filepath.Join(s.dir(), "runsc")
-	script := fmt.Sprintf("#!/bin/sh\nexec '%s' --network=none --oci-seccomp \"$@\"\n", strings.ReplaceAll(path, "'", `'\''`))
+func (s *Session) wrapRunsc(path string, v variant) (string, error) {
+	flags := "--network=none"
+	if v.online {
+		flags += " --host-uds=open"
+	}
+	if v.writable { // newer releases would keep the task's changes to themselves
+		if known, _ := exec.Command(path, "flags").CombinedOutput(); strings.Contains(string(known), "-overlay2") {
+			flags += " --overlay2=none"
+		}
+	}
+	wrapper := filepath.Join(s.dir(), fmt.Sprint("runsc", s.serial.Add(1)))
+	script := fmt.Sprintf("#!/bin/sh\nexec '%s' %s --oci-seccomp \"$@\"\n", strings.ReplaceAll(path, "'", `'\''`), flags)
 	return wrapper, os.WriteFile(wrapper, []byte(script), 0o700)
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/containerd/log"
 	"golang.org/x/sys/unix"
 
+	"github.com/kbench-dev/kbench/internal/audit"
 	"github.com/kbench-dev/kbench/internal/cgroup"
 	"github.com/kbench-dev/kbench/internal/daemon"
 	"github.com/kbench-dev/kbench/internal/fault"
@@ -44,6 +45,9 @@ type Config struct {
 
 // Session is safe for concurrent use.
 type Session struct {
+	// Audit, if set before the first task, is told of each task's start and end.
+	Audit *audit.Log
+
 	id       string
 	dirs     daemon.Dirs
 	address  string
@@ -55,7 +59,8 @@ type Session struct {
 
 	serial   atomic.Int64
 	untidy   atomic.Bool // some task was not removed in the ordinary way
-	runtimes sync.Map    // name to func() (string, error)
+	leased   atomic.Bool // Hold has been called
+	runtimes sync.Map    // a variant to func() (string, error)
 }
 
 func (c Config) prepare() (daemon.Dirs, error) {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	containerd "github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/core/containers"
 	"github.com/containerd/containerd/v2/pkg/cio"
 	"github.com/containerd/containerd/v2/pkg/namespaces"
 	"github.com/containerd/containerd/v2/pkg/oci"
@@ -25,21 +27,26 @@ import (
 
 // Root is the file system and environment that a task starts from.
 type Root struct {
+	Name        string           // for the audit log: an image's digest, or "host"
 	Dir         string           // a directory on the host, or else
-	Image       containerd.Image // an unpacked image, seen through a snapshot of its own
+	Image       containerd.Image // an unpacked image with every mount point in it, or else
+	Parent      string           // a committed snapshot; either is seen through a snapshot of the task's own
 	Snapshotter string
+	Writable    bool // the task runs as root and changes Dir; only for an image's setup
 	Mounts      []specs.Mount
 	Env         []string
 }
 
 // TaskSpec describes a task. Its Limits.Timeout is enforced by Run, not by Start.
 type TaskSpec struct {
+	ID        string // from Session.NewID; "" has one drawn
 	Role      policy.Role
 	Runtime   string
 	Limits    policy.Limits
 	CPUs      []int
 	Root      Root
 	Workspace *Workspace // nil for a task that can write nothing
+	Network   *Network   // nil for a task that can reach nothing
 	Mounts    []specs.Mount
 	Args      []string
 	Env       []string     // on top of the root's
@@ -51,6 +58,7 @@ type TaskSpec struct {
 
 // Task is a created task. Its owner must call Close.
 type Task struct {
+	id        string
 	session   *Session
 	spec      TaskSpec
 	container containerd.Container
@@ -64,6 +72,7 @@ type Task struct {
 	exceeded atomic.Pointer[string]
 	kill     chan struct{}
 	killOnce sync.Once
+	started  time.Time
 	outcome  *Outcome // set by Stop
 }
 
@@ -107,12 +116,13 @@ func detach(ctx context.Context) context.Context {
 
 func (t *Task) create(ctx context.Context) error {
 	s, spec := t.session, t.spec
-	id := fmt.Sprintf("%s-%d-%s", s.id, s.serial.Add(1), spec.Role)
-	runtime, err := s.runtimeOptions(spec.Runtime)
+	id := cmp.Or(spec.ID, s.NewID(spec.Role))
+	t.id = id
+	runtime, err := s.runtimeOptions(spec)
 	if err != nil {
 		return err
 	}
-	runtime.IoUid, runtime.IoGid = uint32(spec.Role.UID()), uint32(spec.Role.UID())
+	runtime.IoUid, runtime.IoGid = uint32(spec.UID()), uint32(spec.UID())
 	runtime.NoNewKeyring = spec.Runtime == policy.Runc // seccomp bars the keyring, and new ones run out
 	options := []containerd.NewContainerOpts{
 		containerd.WithRuntime(s.endpoint.Runtime, runtime),
@@ -120,6 +130,8 @@ func (t *Task) create(ctx context.Context) error {
 	}
 	if spec.Root.Image != nil {
 		options = append(options, containerd.WithSnapshotter(spec.Root.Snapshotter), containerd.WithNewSnapshotView(id, spec.Root.Image))
+	} else if spec.Root.Parent != "" {
+		options = append(options, spec.Root.withSnapshot)
 	}
 	options = append(options, containerd.WithNewSpec(append(spec.Options(), oci.WithCgroup(path.Join(s.cgroups, id)))...))
 	if t.container, err = s.client.NewContainer(ctx, id, options...); err != nil {
@@ -154,6 +166,22 @@ func (t *Task) create(ctx context.Context) error {
 	return nil
 }
 
+// withSnapshot makes a snapshot that is writable so that the runtime can add mount
+// points to it. The task itself gets it read-only.
+func (r Root) withSnapshot(ctx context.Context, client *containerd.Client, c *containers.Container) error {
+	c.Snapshotter, c.SnapshotKey = r.Snapshotter, c.ID
+	_, err := client.SnapshotService(r.Snapshotter).Prepare(ctx, c.ID, r.Parent)
+	return err
+}
+
+// UID returns the user and group that the task runs as.
+func (spec TaskSpec) UID() int {
+	if spec.Root.Writable {
+		return 0
+	}
+	return spec.Role.UID()
+}
+
 // Start runs the task on cpus, after checking that its limits are in force.
 func (t *Task) Start(ctx context.Context, cpus []int) (err error) {
 	ctx, cancel := context.WithTimeout(detach(ctx), callTimeout)
@@ -170,6 +198,8 @@ func (t *Task) Start(ctx context.Context, cpus []int) (err error) {
 	if err != nil {
 		return fmt.Errorf("start the %s task under %s: %w", t.spec.Role, t.spec.Runtime, err)
 	}
+	t.started = time.Now()
+	t.recordStart()
 	return nil
 }
 
@@ -188,6 +218,12 @@ func (spec TaskSpec) Options() []oci.SpecOpts {
 		oci.WithEnv([]string{"HOME=/tmp", "USER=kbench"}), oci.WithEnv(spec.Root.Env), oci.WithEnv(spec.Env))
 	if spec.Root.Dir != "" {
 		options = append(options, oci.WithRootFSPath(spec.Root.Dir))
+	}
+	if spec.Root.Writable {
+		options = append(options, policy.AsRoot(), oci.WithEnv([]string{"USER=root"}))
+	}
+	if spec.Network != nil && spec.Network.namespace != nil {
+		options = append(options, oci.WithLinuxNamespace(specs.LinuxNamespace{Type: specs.NetworkNamespace, Path: spec.Network.path()}))
 	}
 	if spec.Devices != nil {
 		options = append(options, spec.Devices)

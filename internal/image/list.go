@@ -1,0 +1,119 @@
+package image
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	containerd "github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/core/images"
+
+	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/flock"
+)
+
+// Entry is a stored image, or the result of a setup.
+type Entry struct {
+	Name   string    `json:"name"`
+	Digest string    `json:"digest"` // for a setup, of its image, or "host"
+	Size   int64     `json:"size"`   // bytes as fetched, or as added by a setup
+	Stored time.Time `json:"stored"`
+	Spec   string    `json:"spec,omitempty"` // whose setup first made it
+
+	record string // in containerd; "" for a setup of the host
+}
+
+// List returns the entries by name, without the images of kbench's own verifier.
+func (s *Store) List(ctx context.Context) (entries []Entry, err error) {
+	records, err := s.client.ImageService().List(ctx)
+	for _, r := range records {
+		if !strings.HasPrefix(r.Name, verifierName) {
+			entries = append(entries, s.describe(ctx, r))
+		}
+	}
+	folders, _ := os.ReadDir(s.setupsDir()) // absent until the first setup
+	for _, folder := range folders {
+		e := Entry{Name: setupNames + folder.Name(), Digest: "host"}
+		if info, err := folder.Info(); err == nil {
+			a, _ := readAbout(filepath.Join(s.setupsDir(), folder.Name())) // a damaged one can still be removed
+			e.Size, e.Spec, e.Stored = a.Size, a.Source, info.ModTime().UTC()
+			entries = append(entries, e)
+		}
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	return entries, err
+}
+
+// describe leaves a size that it cannot learn at 0.
+func (s *Store) describe(ctx context.Context, r images.Image) Entry {
+	e := Entry{Name: strings.TrimPrefix(r.Name, ownNames), Digest: r.Target.Digest.String(), Stored: r.UpdatedAt, record: r.Name}
+	if strings.HasPrefix(r.Name, ownNames+setupNames) {
+		e.Spec = r.Labels[sourceLabel]
+		for label, snapshot := range r.Labels {
+			if snapshotter, ok := strings.CutPrefix(label, snapshotReference); ok {
+				usage, _ := s.client.SnapshotService(snapshotter).Usage(ctx, snapshot)
+				e.Size = usage.Size
+			}
+		}
+		return e
+	}
+	if strings.HasPrefix(r.Name, archiveNames) {
+		e.Name = r.Labels[sourceLabel]
+	}
+	e.Size, _ = containerd.NewImage(s.client, r).Size(ctx)
+	return e
+}
+
+// Select returns the entries that names stand for, each as List shows it, as a short
+// reference or as a relative path. It fails unless all of them are stored.
+func Select(entries []Entry, names []string) (chosen []Entry, err error) {
+	for _, name := range names {
+		path, _ := filepath.Abs(name)
+		forms := []string{name, path}
+		if ref, err := parseName(name); err == nil {
+			forms = append(forms, ref.String())
+		}
+		i := slices.IndexFunc(entries, func(e Entry) bool { return slices.Contains(forms, e.Name) })
+		if i < 0 {
+			return nil, fault.Usage("`kbench image ls` lists the names", "no image %q is stored", name)
+		}
+		if !slices.Contains(chosen, entries[i]) {
+			chosen = append(chosen, entries[i])
+		}
+	}
+	return chosen, nil
+}
+
+// Remove deletes an entry. Runs that are using an image keep it until they end; a
+// setup of the host that is in use is refused.
+func (s *Store) Remove(ctx context.Context, e Entry) error {
+	lockName := e.record
+	if e.record == "" || strings.HasPrefix(e.record, ownNames+setupNames) {
+		lockName = e.Name
+	}
+	ctx, held, err := s.lock(ctx, lockName, "removing "+e.Name)
+	if err != nil {
+		return err
+	}
+	defer held.Release()
+	if e.record != "" {
+		return s.client.ImageService().Delete(ctx, e.record, images.SynchronousDelete())
+	}
+	dir, err := os.Open(filepath.Join(s.setupsDir(), strings.TrimPrefix(e.Name, setupNames)))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if !flock.Try(dir, flock.Exclusive) {
+		return fault.Host("try again when that run has ended", "a run is using %s", e.Name)
+	}
+	// It leaves in one step, and the session's end deletes it.
+	bin, err := s.session.NewScratch()
+	if err != nil {
+		return err
+	}
+	return os.Rename(dir.Name(), filepath.Join(bin, "removed"))
+}

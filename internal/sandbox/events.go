@@ -1,0 +1,39 @@
+package sandbox
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/kbench-dev/kbench/internal/audit"
+	"github.com/kbench-dev/kbench/internal/policy"
+)
+
+// NewID draws the name of a task in containerd and in the audit log.
+func (s *Session) NewID(role policy.Role) string {
+	return fmt.Sprintf("%s-%d-%s", s.id, s.serial.Add(1), role)
+}
+
+// A failure to record is kept by the log, which reports it when it closes.
+
+func (t *Task) recordStart() {
+	_ = t.session.Audit.Record("task_start", audit.Fields{
+		"task": t.id, "role": t.spec.Role, "runtime": t.spec.Runtime, "image": t.spec.Root.Name,
+		"uid": t.spec.UID(), "cpus": t.spec.CPUs, "limits": t.spec.Limits, "network": t.spec.Network != nil, "gpu": t.spec.Devices != nil,
+	})
+}
+
+func (t *Task) recordEnd(o Outcome) {
+	if t.started.IsZero() {
+		return
+	}
+	fields := audit.Fields{
+		"task": t.id, "role": t.spec.Role, "status": o.Status, "duration_ns": time.Since(t.started), "peak_memory": o.PeakMemory,
+	}
+	if o.Exceeded != "" {
+		fields["exceeded"] = o.Exceeded
+	}
+	if o.Err != nil {
+		fields["status"], fields["error"] = nil, o.Err.Error()
+	}
+	_ = t.session.Audit.Record("task_end", fields)
+}
