@@ -100,6 +100,16 @@ func (s *Secret) parseURL() bool {
 	return err == nil
 }
 
+// SecretFiles lists the files that hold secrets, which no task may be given.
+func (p Policy) SecretFiles() (paths []string) {
+	for _, s := range p.Secrets {
+		if s.File != "" {
+			paths = append(paths, s.File)
+		}
+	}
+	return paths
+}
+
 // Read fetches the value from the host. Its errors never show any of it.
 func (s Secret) Read() (proxy.Credential, error) {
 	value, hint := os.Getenv(s.Env), "export it, and pass it on with `sudo --preserve-env="+s.Env+"`"

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -120,7 +121,12 @@ func (h *host) open(ctx context.Context) (err error) {
 	}
 	h.session.Audit, h.images = h.audit, image.NewStore(h.session, h.Progress.Status, h.Progress.Note)
 	dirs := h.session.Dirs()
-	h.Private = slices.Concat(h.Private, h.spec.Private(), []string{h.OutDir, h.CacheDir, dirs.Run, dirs.Data})
+	h.Private = slices.Concat(h.Private, h.spec.Private(), []string{h.OutDir, h.CacheDir, dirs.Run, dirs.Data}, h.policy.SecretFiles())
+	for _, name := range []string{h.spec.Image, h.spec.Judge.Image} {
+		if filepath.IsAbs(name) { // an archive is no part of the spec's folder, when that is copied
+			h.Private = append(h.Private, name)
+		}
+	}
 	h.Private = slices.DeleteFunc(h.Private, func(path string) bool { return path == "" })
 	if err := h.openView(ctx); err != nil {
 		return err

@@ -51,16 +51,7 @@ var shellWord = regexp.MustCompile(`[^\s"'=;&|<>()]+`)
 // setupInputs reads what the commands name in the spec's folder: files, and folders
 // written as ./NAME. Every task sees the result, so what is private is left out.
 func (h *host) setupInputs() (files.Set, error) {
-	var private []os.FileInfo
-	for _, path := range h.Private {
-		if info, err := os.Stat(path); err == nil {
-			private = append(private, info)
-		}
-	}
-	isPrivate := func(path string) bool {
-		info, err := os.Stat(path)
-		return err == nil && slices.ContainsFunc(private, func(other os.FileInfo) bool { return os.SameFile(info, other) })
-	}
+	isPrivate := among(h.Private)
 	words := slices.Concat(h.spec.Setup...)
 	words = append(words, shellWord.FindAllString(strings.Join(words, " "), -1)...)
 	slices.Sort(words)

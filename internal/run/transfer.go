@@ -55,14 +55,11 @@ func (h *host) copyIn(c Command, task sandbox.TaskSpec) error {
 		return err
 	}
 	defer func() { _ = target.Close() }()
-	out, _ := os.Stat(h.OutDir) // nil is the same file as no other
+	withheld := among(append(h.policy.SecretFiles(), h.OutDir))
 	copier := files.Copier{
 		MaxBytes: int64(task.Limits.Disk), Links: true, // inside the sandbox, a link leads only to what the task can see anyway
-		Own: func(f *os.File) error { return f.Chown(task.UID(), task.UID()) },
-		Skip: func(name string, _ bool) bool {
-			info, err := os.Lstat(filepath.Join(c.Workspace, name))
-			return err == nil && os.SameFile(info, out)
-		},
+		Own:  func(f *os.File) error { return f.Chown(task.UID(), task.UID()) },
+		Skip: func(name string, _ bool) bool { return withheld(filepath.Join(c.Workspace, name)) },
 	}
 	err = copier.Copy(c.Workspace, target)
 	if errors.Is(err, files.ErrTooLarge) || errors.Is(err, syscall.ENOSPC) {
@@ -72,6 +69,20 @@ func (h *host) copyIn(c Command, task sandbox.TaskSpec) error {
 	}
 	h.noteOmitted("into", copier.Omitted)
 	return nil
+}
+
+// among returns a test for whether a path leads to one of paths, by any name.
+func among(paths []string) func(path string) bool {
+	var known []os.FileInfo
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			known = append(known, info)
+		}
+	}
+	return func(path string) bool {
+		info, err := os.Stat(path)
+		return err == nil && slices.ContainsFunc(known, func(other os.FileInfo) bool { return os.SameFile(info, other) })
+	}
 }
 
 // copyOut needs the task to have ended. It copies regular files and folders only.

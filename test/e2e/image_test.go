@@ -183,6 +183,19 @@ func TestImageArchives(t *testing.T) {
 	must(t, harness.Await(10*time.Second*slowness, storedFiles))
 }
 
+func TestImageOfAUsersVerifier(t *testing.T) {
+	image := newImage(t, []string{"CORRECT=true"}, shellLayer(t))
+	p := imageProject(t, files{"judge.tar": image.ociArchive(), "fast.c": fast(""), "judge.sh": `! touch /mark && [ ! -e /usr/bin/gcc ] &&
+		if [ "$(cat $1/got/y | md5sum)" = "$(cat $1/want/y | md5sum)" ]; then echo "{\"correct\": $CORRECT}"; else echo '{"correct": false}'; fi`})
+	p.setUpWith("setup: ['true']\nverifier: {command: [sh, judge.sh], image: judge.tar}\n")
+	expect(t, p.judge([]string{"fast.c"}, "--out", "out")[0], report.Faster)
+	for _, e := range p.events("out", "task_start") {
+		if (e["image"] == image.digest()) != (e["role"] == "judge") {
+			t.Errorf("wrong image in %v", e)
+		}
+	}
+}
+
 func TestImageUnderASystemDaemon(t *testing.T) {
 	p := newProject(t, files{"shell.tar": newImage(t, nil, shellLayer(t)).ociArchive()})
 	dir, err := os.MkdirTemp(host.Dir, "d")

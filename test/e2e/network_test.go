@@ -173,3 +173,10 @@ func TestSecretForAPrivateIndex(t *testing.T) {
 		}))
 	})
 }
+
+func TestSecretFilesAreWithheld(t *testing.T) {
+	p := newProject(t, files{"tools/token": "hunter22\n", "policy.yaml": "network: {setup: [a.test]}\nsecrets: [{url: 'https://a.test', file: tools/token}]"})
+	out := p.run(0, "exec", "--policy", "policy.yaml", "--toolchain", "tools", "-w", ".", "sh", "-c", "cat "+p.path("tools/token")+"; find .").Stdout
+	contains(t, "stdout", out, "./policy.yaml", "./tools")
+	lacks(t, "stdout", out, "hunter22", "token")
+}

@@ -104,7 +104,7 @@ func shellLayer(t *testing.T) []byte {
 	must(t, err)
 	b.file("/usr/bin/busybox", busybox)
 	b.put("/bin", tar.TypeSymlink, "usr/bin", nil)
-	for applet := range strings.FieldsSeq("sh cat chmod chown echo env head id ls mkdir sleep stat touch wget") {
+	for applet := range strings.FieldsSeq("sh cat chmod chown echo env head id ls md5sum mkdir sleep stat touch wget") {
 		b.put("/usr/bin/"+applet, tar.TypeSymlink, "busybox", nil)
 	}
 	return b.bytes()
