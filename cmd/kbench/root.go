@@ -49,7 +49,7 @@ not run or errors leave --require undecided, 128+N on signal N.`,
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().String("config", "", "config `file` (default: kbench/config.yaml in ~/.config, then in /etc)")
-	root.AddCommand(newRun(), newBuild(), newCheck(), newExec(), newInit(), newDoctor(), newPolicy(), newGC(), newGPU(), newKernelBench(), &cobra.Command{
+	root.AddCommand(newRun(), newBuild(), newCheck(), newExec(), newInit(), newDoctor(), newImage(), newPolicy(), newGC(), newGPU(), newKernelBench(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

@@ -43,7 +43,7 @@ func (e *engine) build(ctx context.Context, side verifier.Side, source candidate
 	recipe := e.builders[side].Recipe(source.Files)
 	// The limits are in the key so that a verdict never depends on what is cached.
 	key := cache.Key(source.Files.Hash(), recipe.Args, recipe.Env, e.builders[side].Headers(), recipe.Machine,
-		e.toolchain, e.spec.Env, limits)
+		e.toolchain, e.spec.Env, limits, e.policy.Network.Build.String())
 	start := time.Now()
 	if b.artifact, b.cached = e.cache.Get(key); b.cached {
 		b.took = time.Since(start)

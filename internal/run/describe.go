@@ -36,7 +36,7 @@ func (e *engine) describe(ctx context.Context) report.Run {
 		Schema: report.Schema, Started: time.Now().UTC().Truncate(time.Second),
 		Spec: report.Valid(e.spec.Name), SpecPath: report.Valid(e.spec.Path), SpecSHA256: e.specHash,
 		Versions: versions, Policy: e.policy,
-		Images: map[string]string{"worker": "host", "toolchain": e.toolchain, "verifier": e.verifierDigest},
+		Images: map[string]string{"worker": e.view.Name(), "toolchain": e.toolchain, "verifier": e.verifierDigest},
 		Hardware: report.Hardware{
 			CPU: procField("/proc/cpuinfo", "model name"), Arch: runtime.GOARCH, CPUs: runtime.NumCPU(),
 			MemoryBytes: memoryInfo("MemTotal"), Cgroup: cgroupVersion(), WorkerCPUs: e.lanes[0].timed.Workers, VerifierCPU: e.lanes[0].timed.Verifier, GPUs: gpus,

@@ -53,7 +53,7 @@ func withEngine(ctx context.Context, s *spec.Spec, o Options, timing bool, use f
 	}
 	if !policy.IsFile(e.policy.Name) {
 		floor := language.Floor(s)
-		e.base = policy.Stages{Build: e.base.Build.AtLeast(floor.Build), Run: e.base.Run.AtLeast(floor.Run)}
+		e.base.Build, e.base.Run = e.base.Build.AtLeast(floor.Build), e.base.Run.AtLeast(floor.Run)
 		e.policy.Limits = e.base.With(s.Limits)
 	}
 	if e.reference, err = language.ReadReference(s); err != nil {
