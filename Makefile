@@ -2,15 +2,14 @@
 GO := $(shell scripts/find-go)
 export PATH := $(CURDIR)/bin/tools/bin:$(dir $(GO)):$(PATH)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-# Under sudo, build as the invoking user: their caches are warm, and the files stay theirs.
-AS_USER := $(if $(and $(SUDO_USER),$(if $(SUDO),,root)),sudo -u $(SUDO_USER) -H env "PATH=$(PATH)" $(if $(GOPROXY),GOPROXY=$(GOPROXY)))
+# Under sudo, build as the invoking user if the checkout is theirs: their caches are warm, and the files stay theirs.
+AS_USER := $(if $(and $(filter $(SUDO_USER),$(shell stat -c %U .)),$(if $(SUDO),,root)),sudo -u $(SUDO_USER) -H env "PATH=$(PATH)" $(if $(GOPROXY),GOPROXY=$(GOPROXY)))
 AS_ROOT := $(SUDO) env "PATH=$(PATH)" KBENCH_TEST_BINARY=$(CURDIR)/bin/kbench
 FUZZTIME ?= 30s
 # go-nvml's bindings name deprecated functions, and must bind lazily so that kbench starts with no driver.
-GOENV := env CGO_CFLAGS="-O2 -g -Wno-deprecated-declarations"
-AS_USER += $(GOENV)
+AS_USER += env CGO_CFLAGS="-O2 -g -Wno-deprecated-declarations"
 
-.PHONY: help build install demo test test-gpu unit e2e lint fuzz bench soak clean go
+.PHONY: help build install demo test test-gpu unit e2e lint fuzz bench soak clean go packages envs
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -32,8 +31,15 @@ demo: go ## Install what is missing, build kbench and evaluate an example
 	cd examples/softmax && $(SUDO) ../../bin/kbench run kbench.yaml
 
 test: go ## Install what the tests need, then lint and run them all
-	@$(SUDO) scripts/install test
+	@$(SUDO) scripts/install run
+	@$(MAKE) --no-print-directory -j3 packages envs build
 	@$(MAKE) --no-print-directory lint unit e2e
+
+packages:
+	@$(SUDO) scripts/install test
+
+envs:
+	@$(AS_USER) scripts/install-envs
 
 unit: go ## Run the tests that need no root
 	$(AS_USER) $(GO) test ./...
@@ -41,8 +47,7 @@ unit: go ## Run the tests that need no root
 bin/e2e.test: go
 	$(AS_USER) $(GO) test -c -ldflags=-extldflags=-Wl,-z,lazy -o $@ ./test/e2e
 
-e2e: build bin/e2e.test ## Run the end-to-end tests (RUN=pattern selects some)
-	@$(AS_USER) scripts/install-envs
+e2e: build bin/e2e.test envs ## Run the end-to-end tests (RUN=pattern selects some)
 	cd test/e2e && $(AS_ROOT) KBENCH_E2E=1 ../../bin/e2e.test -test.v -test.timeout 40m -test.run '$(RUN)'
 
 test-gpu: $(if $(GO),build bin/e2e.test) ## Test on a real GPU; without Go, with the binaries in bin/
@@ -55,13 +60,11 @@ fuzz: go ## Fuzz each reader of untrusted bytes for FUZZTIME
 	@grep -ro --include='*_test.go' 'func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do \
 		$(AS_USER) $(GO) test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; done
 
-bench: build ## Measure accuracy and speed against their targets (ONLY=section selects some)
-	@$(SUDO) scripts/install test
+bench: packages build ## Measure accuracy and speed against their targets (ONLY=section selects some)
 	$(AS_USER) $(GO) build -o bin/bench ./test/bench
 	$(AS_ROOT) bin/bench $(ONLY)
 
-soak: build ## Evaluate 1,000 mixed candidates under random kills
-	@$(SUDO) scripts/install test
+soak: packages build ## Evaluate 1,000 mixed candidates under random kills
 	$(AS_USER) $(GO) build -o bin/soak ./test/soak
 	$(AS_ROOT) bin/soak $(SOAK)
 

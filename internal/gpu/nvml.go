@@ -148,11 +148,11 @@ func (s nvmlSensor) Read() (state State, _ error) {
 	state.SMClock = r.number("DeviceGetClockInfo", func() (uint32, nvml.Return) { return h.GetClockInfo(nvml.CLOCK_SM) })
 	state.MemoryClock = r.number("DeviceGetClockInfo", func() (uint32, nvml.Return) { return h.GetClockInfo(nvml.CLOCK_MEM) })
 	state.Heat = r.number("DeviceGetTemperature", func() (uint32, nvml.Return) {
-		return h.GetTemperature(nvml.TEMPERATURE_GPU) //nolint:staticcheck // its successor is missing from most drivers in use
+		return h.GetTemperature(nvml.TEMPERATURE_GPU) // its successor is missing from most drivers in use
 	})
 	reasons, ok := ask(r, s.has("DeviceGetCurrentClocksEventReasons"), h.GetCurrentClocksEventReasons)
 	if !ok {
-		reasons, _ = ask(r, s.has("DeviceGetCurrentClocksThrottleReasons"), h.GetCurrentClocksThrottleReasons) //nolint:staticcheck // for older drivers
+		reasons, _ = ask(r, s.has("DeviceGetCurrentClocksThrottleReasons"), h.GetCurrentClocksThrottleReasons) // its older name
 	}
 	state.Slowed = reasons&slowingReasons != 0
 	state.SlowedNs, _ = ask(r, s.has("DeviceGetFieldValues"), s.slowedNs)

@@ -33,9 +33,9 @@ var dialects = map[string]dialect{
 }
 
 // FindCompiler returns the command that compiles a language in a task.
-func FindCompiler(language string, env []string, tools Toolbox) ([]string, error) {
+func FindCompiler(language string, s *spec.Spec, tools Toolbox) ([]string, error) {
 	d := dialects[language]
-	for _, entry := range env {
+	for _, entry := range s.Env {
 		value, isChoice := strings.CutPrefix(entry, d.variable+"=")
 		if command := strings.Fields(value); isChoice && len(command) > 0 {
 			if !path.IsAbs(command[0]) && tools.Lookup(command[0]) == "" {
@@ -47,7 +47,7 @@ func FindCompiler(language string, env []string, tools Toolbox) ([]string, error
 	if compiler := tools.Lookup(d.compilers...); compiler != "" {
 		return []string{compiler}, nil
 	}
-	if _, err := os.Stat(usualNvcc); err == nil && language == spec.CUDA {
+	if _, err := os.Stat(usualNvcc); err == nil && language == spec.CUDA && s.Image == "" {
 		return []string{usualNvcc}, nil
 	}
 	return nil, fault.Host("run `sudo apt-get install "+d.packaged+"`, or name a folder that has one with --toolchain",
@@ -55,7 +55,7 @@ func FindCompiler(language string, env []string, tools Toolbox) ([]string, error
 }
 
 func (b *Builder) forLibrary(h Host) error {
-	compiler, err := FindCompiler(b.spec.Language, b.spec.Env, h.Tools)
+	compiler, err := FindCompiler(b.spec.Language, b.spec, h.Tools)
 	if err != nil {
 		return err
 	}

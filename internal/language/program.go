@@ -27,7 +27,7 @@ func (b *Builder) forProgram(h Host) error {
 	b.base.Machine = machine(b.build)
 	var generate []string
 	if b.reference {
-		compiler, err := FindCompiler(spec.C, b.spec.Env, h.Tools) // for the runner
+		compiler, err := FindCompiler(spec.C, b.spec, h.Tools) // for the runner
 		if err != nil {
 			return err
 		}

@@ -62,14 +62,14 @@ func (b *Builder) torchEnv(h Host) ([]string, error) {
 	for _, arch := range archs {
 		list = append(list, arch[0]+"."+arch[1])
 	}
-	if nvcc, err := FindCompiler(spec.CUDA, b.spec.Env, h.Tools); err == nil {
+	if nvcc, err := FindCompiler(spec.CUDA, b.spec, h.Tools); err == nil {
 		env = append(env, "CUDA_HOME="+path.Dir(path.Dir(nvcc[0])))
 	}
 	return append(env, "TORCH_CUDA_ARCH_LIST="+strings.Join(list, ";")), err
 }
 
 func torchConfig(s *spec.Spec) (files.File, error) {
-	var cases []map[string]json.Number
+	var cases []map[string]json.RawMessage
 	timed := 0
 	for _, c := range s.Cases {
 		if cases = append(cases, c.Vars); c.Timed {

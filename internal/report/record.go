@@ -149,10 +149,10 @@ const (
 
 // Case is the timing of one case. Times are per call.
 type Case struct {
-	Name        string                 `json:"name"`
-	Vars        map[string]json.Number `json:"vars"`
-	ReferenceNs float64                `json:"reference_ns"`
-	CandidateNs float64                `json:"candidate_ns"`
+	Name        string                     `json:"name"`
+	Vars        map[string]json.RawMessage `json:"vars"`
+	ReferenceNs float64                    `json:"reference_ns"`
+	CandidateNs float64                    `json:"candidate_ns"`
 	Estimate
 	ReferenceCalls int      `json:"reference_calls"` // in each window
 	CandidateCalls int      `json:"candidate_calls"`

@@ -90,19 +90,19 @@ func (e *engine) compile(ctx context.Context, source candidate.Source, recipe la
 		s.message = "build: " + s.message
 		return nil, s.withLog(log)
 	}
-	failed := func(message string) (files.Set, *setback) {
-		return nil, (&setback{reason: report.BuildFailed, message: report.Clip(message, 500)}).withLog(log)
+	failed := func(message string) *setback {
+		return (&setback{reason: report.BuildFailed, message: report.Clip(message, 500)}).withLog(log)
 	}
 	if outcome.Status != 0 {
-		return failed(cmp.Or(language.Diagnose(e.spec, log), "the build "+describeExit(outcome.Status)))
+		return nil, failed(cmp.Or(language.Diagnose(e.spec, log), "the build "+describeExit(outcome.Status)))
 	}
 	reader := files.Reader{MaxBytes: maxArtifactBytes, MaxEntries: maxArtifactFiles}
 	artifact, err := reader.Tree(workspace.Path(sandbox.OutDir))
 	if err != nil {
-		return failed("the build's output cannot be used: " + err.Error())
+		return nil, failed("the build's output cannot be used: " + err.Error())
 	}
 	if _, ok := artifact[recipe.Product]; !ok && recipe.Product != "" {
-		return failed("the build wrote no shared library to $KBENCH_OUTPUT")
+		return nil, failed("the build wrote no shared library to $KBENCH_OUTPUT")
 	}
 	return artifact, nil
 }

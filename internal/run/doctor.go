@@ -77,9 +77,9 @@ func Doctor(ctx context.Context, o Options, found func(Finding)) error {
 	defer h.close()
 	daemon, err := h.session.Client().Version(ctx)
 	found(Finding{Check: "containerd", Problem: err, Detail: fmt.Sprintf("%s (%s), cgroup %s", daemon.Version, h.session.Address(), cgroupVersion())})
-	compiler, compilerErr := language.FindCompiler("c", nil, h.view)
+	compiler, compilerErr := language.FindCompiler("c", h.spec, h.view)
 	found(Finding{Check: "C compiler", Detail: strings.Join(compiler, " "), Problem: compilerErr})
-	compiler, err = language.FindCompiler("cpp", nil, h.view)
+	compiler, err = language.FindCompiler("cpp", h.spec, h.view)
 	found(Finding{"C++ compiler", strings.Join(compiler, " "), err, true})
 
 	for _, h.policy.Runtime = range installed {

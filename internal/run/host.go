@@ -172,8 +172,15 @@ func (h *host) task(role policy.Role, limits policy.Limits, cpus []int, private 
 // rootOf returns a read-only root for a registry reference or the absolute path of
 // an archive, or for the spec's own view if name is "".
 func (h *host) rootOf(ctx context.Context, name string) (sandbox.Root, error) {
-	if name == "" {
+	if name == "" || name == spec.HostImage && h.spec.Image == "" {
 		return h.view.Root(h.Private)
+	}
+	if name == spec.HostImage {
+		view, err := image.NewHost(h.session, h.Toolchains) // its mounts go with the session
+		if err != nil {
+			return sandbox.Root{}, err
+		}
+		return view.Root(h.Private)
 	}
 	other, err := h.images.Get(ctx, name)
 	if err != nil {

@@ -58,7 +58,7 @@ type scope struct {
 }
 
 func parseCase(m yamlfile.Map, timed bool, args []declared, tolerance yamlfile.Node) Case {
-	c := Case{Where: m.Where(), Vars: map[string]json.Number{}, Timed: timed, Weight: m.Get("weight").NonNegative(1)}
+	c := Case{Where: m.Where(), Vars: map[string]json.RawMessage{}, Timed: timed, Weight: m.Get("weight").NonNegative(1)}
 	if c.Weight < 1e-9 || c.Weight > 1e9 {
 		m.Get("weight").Failf("use 1e-9 to 1e9; a case that should not count belongs in edge_cases", "%g is out of range", c.Weight)
 	}
@@ -71,9 +71,13 @@ func parseCase(m yamlfile.Map, timed bool, args []declared, tolerance yamlfile.N
 		if !identifier.MatchString(key) {
 			m.Get(key).Failf("write `n: 4096`, with a space after the colon", "not a variable's name")
 		}
-		v := s.eval(m.Get(key), false)
-		s.vars[key], c.Vars[key] = v, json.Number(formatNumber(v))
-		parts = append(parts, key+"="+formatNumber(v))
+		if args == nil {
+			c.Vars[key] = s.literal(m.Get(key), 0)
+		} else {
+			s.vars[key] = s.eval(m.Get(key), false)
+			c.Vars[key] = json.RawMessage(formatNumber(s.vars[key]))
+		}
+		parts = append(parts, key+"="+strings.Trim(string(c.Vars[key]), `"`))
 	}
 	if len(parts) == 0 {
 		parts = []string{"default"}
@@ -194,6 +198,29 @@ func (s scope) eval(n yamlfile.Node, whole bool) *big.Rat {
 		return v
 	}
 	return new(big.Rat)
+}
+
+// literal returns a variable for code to read instead of kbench: a number, a
+// boolean, a string, or a list of those.
+func (s scope) literal(n yamlfile.Node, depth int) json.RawMessage {
+	var value any
+	if n.IsList() && depth < 4 {
+		items := []json.RawMessage{}
+		for _, item := range n.List() {
+			items = append(items, s.literal(item, depth+1))
+		}
+		value = items
+	} else if text := n.Text(""); n.Quoted() {
+		value = text
+	} else if strings.EqualFold(text, "true") || strings.EqualFold(text, "false") {
+		value = n.Bool(false)
+	} else if v, err := evaluate(text, nil, false); err != nil {
+		value = text
+	} else if value = json.Number(formatNumber(v)); v.IsInt() && strings.HasSuffix(text, ".0") {
+		value = json.Number(formatNumber(v) + ".0") // Python tells 1.0 from 1
+	}
+	data, _ := json.Marshal(value) // each of these can be marshalled
+	return data
 }
 
 func (s scope) shape(arg declared) (shape []int, size int) {

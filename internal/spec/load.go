@@ -13,6 +13,9 @@ import (
 	"github.com/kbench-dev/kbench/internal/yamlfile"
 )
 
+// HostImage is the name of the host view.
+const HostImage = "host"
+
 // FileName is the spec that a directory stands for.
 const FileName = "kbench.yaml"
 
@@ -85,6 +88,9 @@ func Parse(path string, text []byte) (*Spec, error) {
 	if judge := m.Get("verifier"); judge.Present() {
 		fields := judge.Fields("command", "image")
 		s.Judged, s.Judge = true, Judge{parseCommand(fields.Need("command", "[python3, verify.py]")), dir.parseImage(fields.Get("image"))}
+		if fields.Get("image").Present() {
+			s.Judge.Image = cmp.Or(s.Judge.Image, HostImage)
+		}
 	}
 	if err := root.Err(); err != nil {
 		return nil, err
@@ -222,8 +228,8 @@ func (f folder) parseBuild(n yamlfile.Node) Build {
 var archivePath = regexp.MustCompile(`^\.{0,2}/|\.(tar|tar\.gz|tgz|tar\.zst)$`)
 
 func (f folder) parseImage(n yamlfile.Node) string {
-	switch name := n.Text("host"); {
-	case name == "host":
+	switch name := n.Text(HostImage); {
+	case name == HostImage:
 		return ""
 	case name == "":
 		n.Failf("write host, a registry reference or the path of an archive", "is empty")

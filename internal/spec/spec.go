@@ -132,7 +132,7 @@ func (a Arg) IsOutput() bool { return a.Kind == Out || a.Kind == InOut }
 type Case struct {
 	Name     string
 	Where    string // file:line
-	Vars     map[string]json.Number
+	Vars     map[string]json.RawMessage
 	Timed    bool
 	Weight   float64
 	Bindings []Binding // one per Arg

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"encoding/json"
 	"math"
 	"os"
 	"path/filepath"
@@ -90,6 +91,14 @@ edge_cases:
 		if !ok {
 			t.Errorf("%s: %+v", what, s)
 		}
+	}
+}
+
+func TestVariablesThatCodeReads(t *testing.T) {
+	s := mustParse(t, "version: 1\nlanguage: torch\nreference: reference.c\ncases: [{n: 2**10, shape: [3, 4], gain: 1.0, kind: sorted, id: '7', bias: false}]")
+	got, _ := json.Marshal(s.Cases[0].Vars)
+	if want := `{"bias":false,"gain":1.0,"id":"7","kind":"sorted","n":1024,"shape":[3,4]}`; string(got) != want {
+		t.Errorf("got %s", got)
 	}
 }
 

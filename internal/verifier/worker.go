@@ -31,16 +31,18 @@ type worker struct {
 	freezer *cgroup.Freezer
 	files   Worker // kept open
 	alive   [1]unix.PollFd
+	timed   bool // the current request's time matters
 }
 
 func newWorker(side Side, a *arena.Arena, files Worker) (*worker, error) {
 	freezer, err := cgroup.NewFreezer(files.FreezerControl, files.FreezerState)
-	return &worker{side, a, freezer, files, [1]unix.PollFd{{Fd: int32(files.Alive.Fd())}}}, err
+	return &worker{side, a, freezer, files, [1]unix.PollFd{{Fd: int32(files.Alive.Fd())}}, false}, err
 }
 
 // run times one request: from before the thaw until the kernel confirms the freeze.
 // Whatever the worker does, it does on this clock.
 func (w *worker) run(r arena.Request, timeout limit) (time.Duration, error) {
+	w.timed = r.Op == arena.Call
 	w.arena.Post(r)
 	return w.clock(time.Now(), timeout, true, true)
 }
@@ -48,6 +50,7 @@ func (w *worker) run(r arena.Request, timeout limit) (time.Duration, error) {
 // begin, exchange and end split a window into phases, with the worker left running
 // in between. It can see a request while that is being written, so the clock starts first.
 func (w *worker) begin(r arena.Request, timeout limit) (time.Duration, error) {
+	w.timed = true
 	w.arena.Post(r)
 	return w.clock(time.Now(), timeout, true, false)
 }
@@ -97,7 +100,10 @@ func (w *worker) await(start time.Time, timeout limit) error {
 			if err := w.look(start, timeout); err != nil {
 				return err
 			}
-			next = time.Since(start) + lookEvery
+			if next = time.Since(start) + lookEvery; !w.timed {
+				w.gone(1) // sleeps, since an import can take seconds
+				next = 0
+			}
 		}
 	}
 	return nil

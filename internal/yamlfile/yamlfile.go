@@ -135,4 +135,9 @@ func (n Node) IsMap() bool { return n.Present() && n.raw.Kind == yaml.MappingNod
 // IsList reports whether n is a sequence.
 func (n Node) IsList() bool { return n.Present() && n.raw.Kind == yaml.SequenceNode }
 
+// Quoted reports whether n is a scalar written in quotes.
+func (n Node) Quoted() bool {
+	return n.Present() && n.raw.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0
+}
+
 func (n Node) isNull() bool { return n.Present() && n.raw.Tag == "!!null" }

@@ -25,7 +25,7 @@ const (
 
 func TestRunLimits(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, runtime string) {
-		p := chainProject(t, "limits: {build: {timeout: 8s}, run: {memory: 128MiB, pids: 16, disk: 1MiB, log: 256KiB, timeout: 1500ms}}\n", nil)
+		p := chainProject(t, "limits: {build: {timeout: 6s}, run: {memory: 128MiB, pids: 16, disk: 1MiB, log: 256KiB, timeout: 1500ms}}\n", nil)
 		records := p.expectAll([]outcome{
 			{"flood.c", fast(`puts("first"); for (int i = 0; i < 100000; i++) puts("flood flood flood flood flood")`),
 				report.LimitExceeded, saying("256KiB", "limits.run.log")},
@@ -35,7 +35,7 @@ func TestRunLimits(t *testing.T) {
 			{"forks.c", fast(forkBomb), report.LimitExceeded, saying("16", "limits.run.pids")},
 			{"disk.c", fast(fmt.Sprintf(diskBomb, ".")), report.LimitExceeded, saying("1MiB", "limits.run.disk")},
 			{"shm.c", fast(fmt.Sprintf(diskBomb, "/dev/shm")), report.LimitExceeded, saying("limits.run.disk")},
-			{"loop_first.c", fast(hang), report.Timeout, saying("8s", "limits.build.timeout")},
+			{"loop_first.c", fast(hang), report.Timeout, saying("6s", "limits.build.timeout")},
 			{"loop_later.c", fast("static int calls; if (calls++ == 500) {" + hang + ";}"), report.Timeout, saying("1.5s", "limits.run.timeout")},
 			{"loop_loading.c", fast("") + "__attribute__((constructor)) static void f(void) {" + hang + ";}",
 				report.Timeout, saying("while loading", "limits.run.timeout")},

@@ -213,7 +213,7 @@ func TestMachineryThatDiesIsRetriedOnce(t *testing.T) {
 	}
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		for reason, victim := range victims {
-			p := chainProject(t, "", files{"pauses.c": fast(once(`close(creat("hanging", 0600)); sleep(2)`))})
+			p := chainProject(t, "", files{"pauses.c": fast(once(`close(creat("hanging", 0600)); sleep(1)`))})
 			p.write(files{"again.c": p.read("pauses.c")})
 			run := p.start("run", ".", "pauses.c", "again.c", "fast.c", "--runtime", runtime, "--format", "jsonl", "--require", "all")
 			var seen []string

@@ -33,7 +33,7 @@ type gpuProject struct {
 	driver harness.StandIn
 }
 
-func newGPUProject(t *testing.T, contents files) gpuProject {
+func newGPUProject(t *testing.T) gpuProject {
 	driver, err := harness.NewStandIn(filepath.Join(host.Dir, "standin"), "../../testdata/standin", toolchain(t, "cuda"))
 	must(t, err)
 	p := newProject(t, files{
@@ -41,7 +41,6 @@ func newGPUProject(t *testing.T, contents files) gpuProject {
 		"reference.cu": harness.OnGPU(8, ""), "fast.cu": harness.OnGPU(1, ""),
 		"pauses.cu": harness.OnGPU(1, once(`close(creat("hanging", 0600)); usleep(500000)`)),
 	})
-	p.write(contents)
 	p.env = driver.Env()
 	return gpuProject{p, driver}
 }
@@ -49,7 +48,7 @@ func newGPUProject(t *testing.T, contents files) gpuProject {
 func (p gpuProject) set(what string, gpu, value int) { must(p.t, p.driver.Set(what, gpu, value)) }
 
 func TestCUDARunner(t *testing.T) {
-	p := newGPUProject(t, nil)
+	p := newGPUProject(t)
 	sideStream := func(repeats int) string {
 		return "#define chain step\n" + harness.OnGPU(repeats, "") + `#undef chain
 		struct Call { const uint64_t *x; uint64_t *y; };
@@ -112,7 +111,7 @@ func TestCUDABuildNeedsNoGPU(t *testing.T) {
 }
 
 func TestGPUChoiceAndRefusals(t *testing.T) {
-	p := newGPUProject(t, nil)
+	p := newGPUProject(t)
 	p.set("mig", 1, 1)
 	contains(t, "the list", p.run(0, "gpu").Stdout, "GPU-5741d1-3", "sm_89", "free", "MIG")
 	contains(t, "stderr", p.run(3, "run", ".", "fast.cu", "--gpus", "1").Stderr, "MIG")
@@ -125,7 +124,7 @@ func TestGPUChoiceAndRefusals(t *testing.T) {
 }
 
 func TestTroubleOnAGPU(t *testing.T) {
-	p := newGPUProject(t, nil)
+	p := newGPUProject(t)
 	run := p.start("run", ".", "-", "--gpus", "0,1", "--format", "jsonl")
 	var seen []string
 	// next evaluates a candidate, and causes trouble once in each attempt.
@@ -168,7 +167,7 @@ func TestTroubleOnAGPU(t *testing.T) {
 }
 
 func TestEightProcessesOnFourGPUs(t *testing.T) {
-	p := newGPUProject(t, nil)
+	p := newGPUProject(t)
 	p.run(0, "build", ".", "fast.cu")
 	var runs []*background
 	for i := range 8 {

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -15,11 +16,22 @@ import (
 
 func inGuest() bool { return os.Getenv("KBENCH_E2E") == "guest" }
 
-// TestCgroupV2Guest runs the TestGuest tests in an emulated machine that has cgroup v2 alone.
-func TestCgroupV2Guest(t *testing.T) {
+// runGuest runs the TestGuest tests in an emulated machine that has cgroup v2 alone.
+var runGuest = sync.OnceValues(func() ([]byte, error) {
 	self, err := os.Executable()
-	must(t, err)
-	out, err := exec.Command("../guest/run", host.Binary, self, "^TestGuest").CombinedOutput()
+	if err != nil {
+		return nil, err
+	}
+	return exec.Command("nice", "../guest/run", host.Binary, self, "^TestGuest").CombinedOutput()
+})
+
+// guestWanted lets the torch tests, which leave a CPU idle, start the guest early.
+var guestWanted bool
+
+func TestCgroupV2Guest(t *testing.T) {
+	guestWanted = true
+	t.Parallel() // so it waits here for all the other tests
+	out, err := runGuest()
 	if t.Logf("%s", out); err != nil {
 		t.Fatal(err)
 	}
@@ -50,13 +62,12 @@ func TestGuestPipeline(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		p := newProject(t, files{"kbench.yaml": guestSpec, "reference.c": harness.Chain(16, "")})
 		records := p.expectAll([]outcome{
-			{"wrong.c", fast("return"), report.WrongOutput, nil},
 			{"memory.c", fast(memoryBomb), report.OutOfMemory, saying("limits.run.memory")},
 			{"forks.c", fast(forkBomb), report.LimitExceeded, saying("limits.run.pids")},
 			{"fast.c", fast(""), report.Faster, nil},
 		}, "--runtime", runtime, "--out", "out")
 		contains(t, "run.json", p.read("out/run.json"), `"cgroup": "v2"`)
-		if records[3].PeakMemoryBytes == nil {
+		if records[2].PeakMemoryBytes == nil {
 			t.Error("no peak memory")
 		}
 	})

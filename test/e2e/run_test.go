@@ -304,7 +304,7 @@ func TestBuildCache(t *testing.T) {
 func TestExec(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		p := newProject(t, files{"policy.yaml": "runtime: " + runtime + "\nlimits: {run: {timeout: 2s}}"})
-		cmd := p.command("exec", "--policy", "policy.yaml", "--", "sh", "-c", "id -u; tr a-z A-Z; uname -r; echo oops >&2; exit 7")
+		cmd := p.command("exec", "-q", "--policy", "policy.yaml", "--", "sh", "-c", "id -u; tr a-z A-Z; uname -r; echo oops >&2; exit 7")
 		cmd.Stdin = strings.NewReader(strings.Repeat("quiet\n", 50000))
 		result := p.finish(7, cmd)
 		kernel, whole := strings.CutPrefix(result.Stdout, "60802\n"+strings.Repeat("QUIET\n", 50000))

@@ -85,6 +85,9 @@ func overriding(forward string) string {
 }
 
 func TestTorchCallingConventions(t *testing.T) {
+	if guestWanted { // from here on, no verdict depends on speed
+		go runGuest() //nolint:errcheck // TestCgroupV2Guest gets the result
+	}
 	p := withTorch(newProject(t, files{
 		"kbench.yaml":  "version: 1\nlanguage: torch\nreference: reference.py\nrounds: 5\noracle: float64\ncases: [{width: 4}]\n",
 		"reference.py": awkwardProblem,

@@ -55,7 +55,8 @@ def resize(source: bytes, sizes: dict[str, Any], cap: int | None = None) -> str:
                 node.value //= 2
         body.append(statement)
         for name in assigned(statement) & sizes.keys():
-            body += ast.parse(f"{name} = {sizes[name]!r}").body
+            value = tuple(sizes[name]) if isinstance(sizes[name], list) else sizes[name]
+            body += ast.parse(f"{name} = {value!r}").body
     return ast.unparse(ast.Module(body, []))
 
 
