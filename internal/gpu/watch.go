@@ -58,6 +58,13 @@ func (d *Device) busy(s State) *Trouble {
 	return nil
 }
 
+// Occupied reports whether a program is on d. Load does not count, as it lingers after one has left.
+func (d *Device) Occupied() bool {
+	state, _ := d.Read() // a failure shows once it is leased
+	state.Utilization = nil
+	return d.busy(state) != nil
+}
+
 // AwaitIdle returns nil once nothing else computes on d. The last holder's memory
 // and load take a moment to clear.
 func (d *Device) AwaitIdle(ctx context.Context, patience time.Duration) *Trouble {

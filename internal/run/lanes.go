@@ -125,10 +125,14 @@ func (p *lanePool) take(ctx context.Context) *lane {
 	best := p.idle[0]
 	if len(p.idle) > 1 {
 		queue, _ := lease.Host.List(ctx) // without it, any lane will do
-		demand := func(l *lane) int {
-			return len(slices.DeleteFunc(slices.Clone(queue), func(r lease.Request) bool { return !slices.Contains(r.Resources, l.gpu.Resource()) }))
+		demand := map[*lane]int{}
+		for _, l := range p.idle {
+			demand[l] = len(slices.DeleteFunc(slices.Clone(queue), func(r lease.Request) bool { return !slices.Contains(r.Resources, l.gpu.Resource()) }))
+			if demand[l] == 0 && l.gpu.Occupied() { // by a program that will not queue
+				demand[l] = len(queue) + 1
+			}
 		}
-		best = slices.MinFunc(p.idle, func(a, b *lane) int { return cmp.Or(demand(a)-demand(b), a.gpu.Index-b.gpu.Index) })
+		best = slices.MinFunc(p.idle, func(a, b *lane) int { return cmp.Or(demand[a]-demand[b], a.gpu.Index-b.gpu.Index) })
 	}
 	p.idle = slices.DeleteFunc(p.idle, func(l *lane) bool { return l == best })
 	return best

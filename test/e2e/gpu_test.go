@@ -117,7 +117,8 @@ func TestGPUChoiceAndRefusals(t *testing.T) {
 	contains(t, "stderr", p.run(3, "run", ".", "fast.cu", "--gpus", "1").Stderr, "MIG")
 	contains(t, "stderr", p.run(3, "run", ".", "fast.cu", "--gpus", "7").Stderr, "names 0 of this host's 4 GPUs")
 	contains(t, "stderr", p.run(3, "run", ".", "fast.cu", "--gpus", "0", "--runtime", "runsc").Stderr, "runsc", "--runtime runc")
-	p.env = append(p.env, "CUDA_VISIBLE_DEVICES=GPU-5741d1-3")
+	p.env = append(p.env, "CUDA_VISIBLE_DEVICES=2,GPU-5741d1-3")
+	p.set("foreign", 2, os.Getpid()) // so the other one is the one to take
 	if r := p.judge([]string{"fast.cu"})[0]; r.GPU.UUID != "GPU-5741d1-3" {
 		t.Error(r.GPU)
 	}

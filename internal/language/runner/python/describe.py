@@ -10,6 +10,7 @@ import json
 import os
 import pathlib
 import sys
+from functools import partial
 from typing import Any
 
 import models
@@ -17,7 +18,19 @@ import problem
 import torch
 
 SMALL = 64 << 20
-CAPS = [2**k for k in range(14, 2, -1)]
+
+
+def capped(cap: int, n: int) -> int:
+    """Halving keeps equal sizes equal, and most multiples multiples."""
+    return capped(cap, n // 2) if n > cap else n
+
+
+def divided(divisor: int, n: int) -> int:
+    """For problems whose sizes must keep their ratios. Small numbers are kernels and strides."""
+    return max(n // divisor, 1) if n >= 16 else n
+
+
+SHRINKERS = [int, *(partial(capped, 2**k) for k in range(14, 2, -1)), *(partial(divided, 2**k) for k in range(1, 5))]
 
 
 def size(tensors: list[torch.Tensor]) -> int:
@@ -87,18 +100,21 @@ def describe(source: str, config: dict[str, Any]) -> dict[str, Any]:
 
 def shrink(text: bytes, sizes: dict[str, Any], config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The largest version that fits and runs, or else the smallest that runs."""
-    versions = list(dict.fromkeys(problem.resize(text, sizes, cap) for cap in [None, *CAPS]))
-    costs = [estimate(version, config) or sys.maxsize for version in versions]
-    fitting = [v for v, cost in zip(versions, costs) if cost <= config["shrink"]]
-    larger = [v for v, cost in zip(versions, costs) if config["shrink"] < cost <= max(SMALL, 8 * config["shrink"])]
+    versions = list(dict.fromkeys(problem.resize(text, sizes, smaller) for smaller in SHRINKERS))
+    costs = {version: estimate(version, config) or sys.maxsize for version in versions}
+    ranked = sorted(versions, key=lambda version: -costs[version])
+    fitting = [v for v in ranked if costs[v] <= config["shrink"]]
+    larger = [v for v in ranked if config["shrink"] < costs[v] <= max(SMALL, 8 * config["shrink"])]
     best = None
     for version in fitting + larger[::-1]:
         if best and version not in fitting:
             break
         try:
-            best = version, describe(version, config)
+            case = describe(version, config)
         except Exception:
             continue
+        if not best or case["bytes"] < best[1]["bytes"]:
+            best = version, case
         if best[1]["bytes"] <= 2 * config["shrink"]:
             break
     return best or (versions[0], describe(versions[0], config))

@@ -38,11 +38,10 @@ def assigned(statement: ast.stmt) -> set[str]:
     return {n.id for n in ast.walk(statement) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
 
 
-def resize(source: bytes, sizes: dict[str, Any], cap: int | None = None) -> str:
+def resize(source: bytes, sizes: dict[str, Any], smaller: Callable[[int], int] = int) -> str:
     """Set top-level constants, so that those derived from them follow.
 
-    With cap, every other whole number there is halved until it is no greater,
-    which keeps equal sizes equal and most multiples multiples.
+    Every other whole number there goes through smaller.
     """
     tree = ast.parse(source, "reference.py")
     known = sorted({name for statement in tree.body for name in assigned(statement)})
@@ -51,8 +50,8 @@ def resize(source: bytes, sizes: dict[str, Any], cap: int | None = None) -> str:
     body: list[ast.stmt] = []
     for statement in tree.body:
         for node in ast.walk(statement) if assigned(statement) else ():
-            while cap and isinstance(node, ast.Constant) and type(node.value) is int and node.value > cap:
-                node.value //= 2
+            if isinstance(node, ast.Constant) and type(node.value) is int:
+                node.value = smaller(node.value)
         body.append(statement)
         for name in assigned(statement) & sizes.keys():
             value = tuple(sizes[name]) if isinstance(sizes[name], list) else sizes[name]
