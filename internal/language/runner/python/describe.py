@@ -10,6 +10,7 @@ import json
 import os
 import pathlib
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -30,7 +31,8 @@ def divided(divisor: int, n: int) -> int:
     return max(n // divisor, 1) if n >= 16 else n
 
 
-SHRINKERS = [int, *(partial(capped, 2**k) for k in range(14, 2, -1)), *(partial(divided, 2**k) for k in range(1, 5))]
+SHRINKERS: list[Callable[[int], int]] = [int]
+SHRINKERS += [partial(capped, 2**k) for k in range(14, 2, -1)] + [partial(divided, 2**k) for k in range(1, 5)]
 
 
 def size(tensors: list[torch.Tensor]) -> int:
