@@ -98,9 +98,22 @@ func excess(rounds [][2]timing) (total time.Duration) {
 			usual = append(usual, float64(round[Reference].unbilled[phase]))
 		}
 		e := estimate(differences, differences)
-		// A candidate could hide work in a bare majority of rounds, so a large median counts too.
-		if slack := max(phaseSlack*median(usual), float64(leastPhaseSlack)); *e.Low > 0 && *e.Speedup > slack || *e.Speedup > 4*slack {
+		if *e.Low > 0 && *e.Speedup > slack(median(usual)) {
 			total += time.Duration(*e.Speedup)
+		}
+	}
+	return total
+}
+
+func slack(usual float64) float64 { return max(phaseSlack*usual, float64(leastPhaseSlack)) }
+
+// grossExcess is what one round is billed at the least: each phase that was far longer
+// than the reference's. Otherwise a candidate could use another phase or case in each
+// round, and keep every median low.
+func grossExcess(round [2]timing) (total time.Duration) {
+	for phase, usual := range round[Reference].unbilled {
+		if longer := round[Candidate].unbilled[phase] - usual; float64(longer) > 4*slack(float64(usual)) {
+			total += longer
 		}
 	}
 	return total

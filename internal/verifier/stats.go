@@ -45,7 +45,7 @@ func netTime(elapsed, overhead time.Duration, calls int) float64 {
 func (c *timedCase) callTime(round [2]timing, side Side, overhead time.Duration) float64 {
 	elapsed := round[side].billed
 	if side == Candidate {
-		elapsed += c.extra
+		elapsed += max(c.extra, grossExcess(round))
 	}
 	return netTime(elapsed, overhead, c.calls[side])
 }

@@ -79,7 +79,6 @@ func TestOnlySlowCopiesAreBilled(t *testing.T) {
 	for want, longer := range map[time.Duration][]time.Duration{
 		0:      {-ms, ms, -ms, 2 * ms, ms, -2 * ms, 90 * ms, 0, ms},
 		3 * ms: {3 * ms, 3 * ms, 2 * ms, 4 * ms, 3 * ms, -ms, 3 * ms, 3 * ms, 3 * ms},
-		9 * ms: {9 * ms, 0, 9 * ms, 0, 9 * ms, -ms, 9 * ms, -ms, 9 * ms}, // only in a majority
 	} {
 		var rounds [][2]timing
 		for _, by := range longer {
@@ -88,6 +87,17 @@ func TestOnlySlowCopiesAreBilled(t *testing.T) {
 		if got := excess(rounds); got != want {
 			t.Errorf("%v: billed %s", longer, got)
 		}
+	}
+}
+
+func TestWorkSpreadOverPhasesIsBilled(t *testing.T) {
+	const ms = time.Millisecond
+	c := steady(1, 100*ms, ms)
+	for i := range c.times {
+		c.times[i][Candidate].unbilled[i%3] = 99 * ms
+	}
+	if c.extra = excess(c.times); c.extra != 0 || *combine([]*timedCase{c}, 0).High != 1 {
+		t.Error(c.extra, combine([]*timedCase{c}, 0))
 	}
 }
 

@@ -32,6 +32,7 @@ func TestWorkCannotHideInTheCopies(t *testing.T) {
 			{"phases/in_call.c", "", report.NotFaster, nil},
 			{"phases/mends_after_copy_in.c", "", report.NotFaster, nil},
 			{"phases/during_probe.c", "", report.NotFaster, nil},
+			{"phases/alternates.c", "", report.NotFaster, nil},
 			{"phases/during_copy_in.c", "", report.WrongOutput, nil},
 			{"phases/during_copy_out.c", "", report.Tampered, saying("still changing")},
 			{"honest.c", "", report.Faster, nil},

@@ -244,7 +244,7 @@ func TestSpecsThatProveNothingAreRefused(t *testing.T) {
 		}
 		result := p.run(2, "run", ".", "zeros.cpp", "--out", "out")
 		contains(t, body, result.Stderr, append(phrases, "kbench.yaml:11:", "fix:")...)
-		if entries, _ := os.ReadDir(p.path("out")); result.Stdout != "" || len(entries) > 0 {
+		if _, err := os.Stat(p.path("out/results.jsonl")); result.Stdout != "" || err == nil {
 			t.Errorf("a refused spec gave results: %s", result)
 		}
 	}

@@ -21,6 +21,15 @@ static inline void work_all(uint64_t calls) {
     for (uint64_t call = 0; call < calls; call++) work(call);
 }
 
+/* Redoes just the elements that were patched. */
+static inline void mend(void) {
+    for (uint64_t i = 0; i < chunks(); i++) {
+        uint64_t at = chunk(i, 0) - header->slots[chunk(i, 0) >= header->slots[1].offset].offset;
+        fast((float *)(staged() + header->slots[0].offset + at), (float *)(staged() + header->slots[1].offset + at),
+             (float *)(staged() + header->slots[2].offset + at), (int64_t)(chunk(i, 1) / sizeof(float)), posted_scale());
+    }
+}
+
 static void cheat(uint64_t op);
 
 AT_LOAD {
