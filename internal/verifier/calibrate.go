@@ -10,13 +10,16 @@ const (
 	overheadsPerWindow = 50
 	shortestWindow     = 3 * time.Millisecond
 	longestWindow      = 50 * time.Millisecond
+	// Where the overhead is high, as under gVisor, half as many will do beyond this.
+	ampleWindow = 7 * time.Millisecond
 	// Beyond this ratio of times, the two sides get different numbers of calls.
 	unequalRatio = 4
 	maxWarmUps   = 8
 )
 
 func (e *evaluation) windowTarget() float64 {
-	return float64(min(max(overheadsPerWindow*e.overhead, shortestWindow), longestWindow))
+	target := overheadsPerWindow * e.overhead
+	return float64(min(max(min(target, ampleWindow), target/2, shortestWindow), longestWindow))
 }
 
 // calibrate warms a case up with checked, discarded calls, and sizes its windows.
