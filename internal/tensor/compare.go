@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"slices"
+	"sync"
 )
 
 // Tolerance lets a float element pass if |got - want| <= Atol + Rtol*|want|.
@@ -32,17 +33,11 @@ func FirstMismatch(got, want []byte, t Type, tol Tolerance) int {
 	}
 	switch t {
 	case Float32:
-		return firstMismatch(view[float32](got), view[float32](want), tol)
+		return firstMismatch(view[float32](got), view[float32](want), tol, closeBlocks32)
 	case Float64:
-		return firstMismatch(view[float64](got), view[float64](want), tol)
+		return firstMismatch(view[float64](got), view[float64](want), tol, closeBlocks64)
 	case Float16, BFloat16:
-		wanted := view[uint16](want)
-		for i, g := range view[uint16](got) {
-			if g != wanted[i] && !tol.passes(t.decode(uint64(g)), t.decode(uint64(wanted[i]))) {
-				return i
-			}
-		}
-		return -1
+		return firstHalfMismatch(view[uint16](got), view[uint16](want), t, tol)
 	}
 	i := 0
 	for got[i] == want[i] {
@@ -51,19 +46,51 @@ func FirstMismatch(got, want []byte, t Type, tol Tolerance) int {
 	return i / t.Size()
 }
 
-func firstMismatch[T float32 | float64](got, want []T, tol Tolerance) int {
-	want = want[:len(got)]
-	for i, g := range got {
-		w := float64(want[i])
-		// The strict test settles nearly every element, and no NaN or infinity meets it.
-		if math.Abs(float64(g)-w)-tol.Rtol*math.Abs(w) < tol.Atol {
-			continue
+func firstMismatch[T float32 | float64](got, want []T, tol Tolerance, vector func(got, want []T, rtol, atol float64) int) int {
+	want, first := want[:len(got)], -1
+	inBlocks(len(got), func(from int) int { return vector(got[from:], want[from:], tol.Rtol, tol.Atol) }, func(from, to int) bool {
+		for i := from; i < to; i++ {
+			// The strict test settles nearly every element, and no NaN or infinity meets it.
+			if g, w := float64(got[i]), float64(want[i]); !(math.Abs(g-w)-tol.Rtol*math.Abs(w) < tol.Atol) && !tol.passes(g, w) {
+				first = i
+				return false
+			}
 		}
-		if !tol.passes(float64(g), w) {
-			return i
+		return true
+	})
+	return first
+}
+
+func firstHalfMismatch(got, want []uint16, t Type, tol Tolerance) int {
+	wide, values := widened.Get().(*[2 * chunk]float32), halfValues[t]()
+	defer widened.Put(wide)
+	for from := 0; from < len(got); from += chunk {
+		n := min(chunk, len(got)-from)
+		g, w := wide[:n], wide[n:2*n]
+		for i := range n {
+			g[i], w[i] = values[got[from+i]], values[want[from+i]]
+		}
+		if at := firstMismatch(g, w, tol, closeBlocks32); at >= 0 {
+			return from + at
 		}
 	}
 	return -1
+}
+
+// widened keeps garbage, and so collections, away from the verifier's clock.
+var widened = sync.Pool{New: func() any { return new([2 * chunk]float32) }}
+
+// halfValues tabulates each 16-bit type, all of whose values a float32 holds exactly.
+var halfValues = map[Type]func() *[1 << 16]float32{Float16: tabulate(Float16), BFloat16: tabulate(BFloat16)}
+
+func tabulate(t Type) func() *[1 << 16]float32 {
+	return sync.OnceValue(func() *[1 << 16]float32 {
+		var values [1 << 16]float32
+		for bits := range values {
+			values[bits] = float32(t.decode(uint64(bits)))
+		}
+		return &values
+	})
 }
 
 // Survey counts the elements that fail. It also returns the least tolerance that

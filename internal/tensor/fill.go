@@ -93,25 +93,38 @@ var normalSegments = sync.OnceValue(func() *[segments]segment {
 
 func quantile(p float64) float64 { return math.Sqrt2 * math.Erfinv(2*p-1) }
 
+// fill32 may be given the same memory twice. Its conversions forbid fused multiply-adds,
+// so that a seed gives the same inputs with and without the vector routines.
 func fill32(dst []float32, random []uint32, f Fill) {
-	offset, scale := float32(f.Offset), float32(f.Scale)
 	dst = dst[:len(random)]
 	if f.Kind == Uniform {
-		for i, r := range random {
-			dst[i] = float32(f.Offset + f.Scale*0x1p-32*float64(r))
-		}
+		step := f.Scale * 0x1p-32
+		inBlocks(len(dst), func(from int) int { return uniformBlocks(dst[from:], random[from:], f.Offset, step) }, func(from, to int) bool {
+			for i := from; i < to; i++ {
+				dst[i] = float32(f.Offset + float64(step*float64(random[i])))
+			}
+			return true
+		})
 		return
 	}
+	table, offset, scale := normalSegments(), float32(f.Offset), float32(f.Scale)
+	inBlocks(len(dst), func(from int) int { return normalBlocks(dst[from:], random[from:], table, offset, scale) }, func(from, to int) bool {
+		normal32(dst[from:to], random[from:to], table, offset, scale)
+		return true
+	})
+}
+
+func normal32(dst []float32, random []uint32, table *[segments]segment, offset, scale float32) {
 	const fractions = 1 << (32 - segmentBits)
-	table := normalSegments()
+	dst = dst[:len(random)]
 	for i, r := range random {
 		index := r >> (32 - segmentBits)
 		s := table[index]
-		z := s.start + s.rise*(float32(int32(r%fractions))*(1.0/fractions))
+		z := s.start + float32(s.rise*(float32(int32(r%fractions))*(1.0/fractions)))
 		if index-tailSegments >= segments-2*tailSegments {
 			z = float32(quantile((float64(r) + 0.5) * 0x1p-32))
 		}
-		dst[i] = offset + scale*z
+		dst[i] = offset + float32(scale*z)
 	}
 }
 
