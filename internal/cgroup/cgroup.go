@@ -128,14 +128,6 @@ func (g *Group) Verify(memory, pids int64, cpus []int) error {
 	return nil
 }
 
-// Move confines the group to other CPUs.
-func (g *Group) Move(cpus []int) error {
-	if err := write(g.dirs["cpuset"], "cpuset.cpus", FormatCPUs(cpus)); err != nil {
-		return unenforced("cpuset", err)
-	}
-	return nil
-}
-
 // Usage is what the kernel counted.
 type Usage struct {
 	PeakMemory int64 // bytes; 0 where the kernel keeps no peak

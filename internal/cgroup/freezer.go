@@ -21,6 +21,24 @@ func (g *Group) OpenFreezer() (control, state *os.File, err error) {
 	return control, state, nil
 }
 
+// SetFrozen asks the group to stop, or lets it run, without waiting.
+func (g *Group) SetFrozen(frozen bool) error {
+	control, state, err := g.OpenFreezer()
+	if err != nil {
+		return err
+	}
+	defer control.Close()
+	defer state.Close()
+	f, err := NewFreezer(control, state)
+	switch {
+	case err != nil:
+		return err
+	case frozen:
+		return f.Freeze()
+	}
+	return f.Thaw()
+}
+
 // Freezer stops and resumes a group with one system call each. It allocates
 // nothing, as it runs on the clock. It is not safe for concurrent use.
 type Freezer struct {

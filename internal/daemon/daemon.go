@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/flock"
 )
@@ -100,6 +102,23 @@ func (e *Endpoint) Close() {
 	if e.inUse != nil {
 		_ = e.inUse.Close()
 	}
+}
+
+// PID returns the daemon's process.
+func (e *Endpoint) PID() (int, error) {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	if err := unix.Connect(fd, &unix.SockaddrUnix{Name: e.Socket}); err != nil {
+		return 0, err
+	}
+	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return 0, err
+	}
+	return int(peer.Pid), nil
 }
 
 // Ensure checks that the daemon answers, and starts the built-in one if it does not.

@@ -15,7 +15,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/flock"
 )
 
-// Entry is a stored image, or the result of a setup.
+// Entry is a stored image, the result of a setup, or a precompiled header.
 type Entry struct {
 	Name   string    `json:"name"`
 	Digest string    `json:"digest"` // for a setup, of its image, or "host"
@@ -23,7 +23,8 @@ type Entry struct {
 	Stored time.Time `json:"stored"`
 	Spec   string    `json:"spec,omitempty"` // whose setup first made it
 
-	record string // in containerd; "" for a setup of the host
+	record string    // in containerd; "" for a folder of the host
+	used   time.Time // for a header
 }
 
 // List returns the entries by name, without the images of kbench's own verifier.
@@ -43,6 +44,7 @@ func (s *Store) List(ctx context.Context) (entries []Entry, err error) {
 			entries = append(entries, e)
 		}
 	}
+	entries = append(entries, s.headers()...)
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	return entries, err
 }
@@ -90,6 +92,9 @@ func Select(entries []Entry, names []string) (chosen []Entry, err error) {
 // Remove deletes an entry. Runs that are using an image keep it until they end; a
 // setup of the host that is in use is refused.
 func (s *Store) Remove(ctx context.Context, e Entry) error {
+	if name, ok := strings.CutPrefix(e.Name, headerNames); ok && e.record == "" {
+		return s.discard(filepath.Join(s.headersDir(), name))
+	}
 	lockName := e.record
 	if e.record == "" || strings.HasPrefix(e.record, ownNames+setupNames) {
 		lockName = e.Name
@@ -110,10 +115,14 @@ func (s *Store) Remove(ctx context.Context, e Entry) error {
 	if !flock.Try(dir, flock.Exclusive) {
 		return fault.Host("try again when that run has ended", "a run is using %s", e.Name)
 	}
-	// It leaves in one step, and the session's end deletes it.
+	return s.discard(dir.Name())
+}
+
+// discard takes a folder away in one step. The session's end deletes it.
+func (s *Store) discard(dir string) error {
 	bin, err := s.session.NewScratch()
 	if err != nil {
 		return err
 	}
-	return os.Rename(dir.Name(), filepath.Join(bin, "removed"))
+	return os.Rename(dir, filepath.Join(bin, "removed"))
 }

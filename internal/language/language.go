@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
+
 	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/policy"
@@ -52,16 +54,19 @@ type Recipe struct {
 	Args    []string
 	Env     []string
 	Support files.Set
-	Machine string // what the artifact assumes of this host's processor, for the cache's key
-	Product string // a file that the artifact must have, or ""
+	Mounts  []specs.Mount // that speed it up, and change nothing in the artifact
+	Machine string        // what the artifact assumes of this host's processor, for the cache's key
+	Product string        // a file that the artifact must have, or ""
 }
 
 // Builder writes the recipes and the worker's command for one side of a spec.
 type Builder struct {
-	Compiler   string   // its path or name
-	Includes   string   // a hash of what build.include gave
-	WorkerArgs []string // the worker's command
-	WorkerEnv  []string // under the spec's
+	Compiler    string   // its path or name
+	Includes    string   // a hash of what build.include gave
+	WorkerArgs  []string // the worker's command
+	WorkerEnv   []string // under the spec's
+	Gated       bool     // the runner is slow to start, so it may start early and wait at GateReached
+	UsesHeaders bool     // its builds can use precompiled headers
 
 	spec      *spec.Spec
 	build     spec.Build

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -17,11 +18,17 @@ import (
 // Core is the hardware threads of one physical core that this process may use.
 type Core []int
 
+// firstAffinity is read once, as the process may later pin itself.
+var firstAffinity = sync.OnceValues(func() (allowed unix.CPUSet, err error) {
+	err = unix.SchedGetaffinity(0, &allowed)
+	return allowed, err
+})
+
 // Cores returns the usable cores, best for timing first: the fastest kind on a
 // hybrid chip, then the highest numbers, which take the fewest interrupts.
 func Cores() ([]Core, error) {
-	var allowed unix.CPUSet
-	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+	allowed, err := firstAffinity()
+	if err != nil {
 		return nil, fmt.Errorf("list the usable CPUs: %w", err)
 	}
 	var cores []Core

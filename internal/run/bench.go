@@ -124,29 +124,19 @@ func listen(dir string) (*net.UnixListener, string, error) {
 }
 
 // startReference also tests the spec, the first time. It needs the lane's lease.
-func (b *bench) startReference(ctx context.Context) *setback {
-	var err error
+func (b *bench) startReference(ctx context.Context, j *job) *setback {
 	if b.tested {
 		if err := b.client.Wipe(ctx, verifier.Reference); err != nil {
 			return b.fail(err)
 		}
-	} else {
-		shared := files.Set{}
-		for name, file := range b.baseline.artifact {
-			if name, ok := strings.CutPrefix(name, language.Shared); ok {
-				shared[name] = file
-			}
-		}
-		err = errors.Join(shared.Write(b.dirs[verifier.Reference], 0), shared.Write(b.dirs[verifier.Candidate], 0))
 	}
-	if err == nil {
-		b.reference, err = b.newWorker(ctx, verifier.Reference, nil, b.timed.Workers)
-	}
-	if err == nil {
+	var err error
+	if b.reference, err = b.takeWorker(ctx, verifier.Reference, j); err == nil {
+		j.workers[verifier.Reference] = nil
 		err = b.reference.start(ctx, b.referenceArtifact(), b.timed.Workers)
 	}
 	if err != nil {
-		return hostSetback(report.StageStart, err)
+		return b.blameStart(err)
 	}
 	if err = b.client.Attach(ctx, b.reference.handle); err == nil && !b.tested {
 		err = b.client.SelfTest(ctx)
@@ -172,14 +162,14 @@ func (b *bench) evaluate(ctx context.Context, j *job, seed verifier.Seed) *setba
 			return b.fail(err)
 		}
 	}
-	w, err := b.takeWorker(ctx, j)
+	w, err := b.takeWorker(ctx, verifier.Candidate, j)
 	if err == nil {
 		err = w.start(ctx, j.artifact, b.timed.Workers)
 	}
 	if err != nil {
 		j.discard()
 		b.close()
-		return hostSetback(report.StageStart, err)
+		return b.blameStart(err)
 	}
 	j.result, err = b.client.Evaluate(ctx, w.handle, seed)
 	var lapsed error
@@ -243,15 +233,6 @@ func (b *bench) recheck(ctx context.Context, result *verifier.Result) *setback {
 		return nil
 	}
 	return s
-}
-
-// takeWorker returns the sandbox that was made ahead for j, or else a new one.
-func (b *bench) takeWorker(ctx context.Context, j *job) (_ *worker, err error) {
-	if j.worker == nil || j.worker.task.Ended() {
-		j.discard()
-		j.worker, err = b.newWorker(ctx, verifier.Candidate, j, b.timed.Workers)
-	}
-	return j.worker, err
 }
 
 // fail closes the bench, and explains an error from the verifier that is no candidate's fault.

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
+
 	"github.com/kbench-dev/kbench/internal/cache"
 	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/files"
@@ -50,14 +52,22 @@ func (e *engine) build(ctx context.Context, side verifier.Side, source candidate
 		return b
 	}
 	b.setback = e.retry(ctx, "the build of "+source.Main, func() *setback {
-		cpus, held, err := e.share(ctx, limits.CPUs, "building for "+e.spec.Name)
+		cpus, release, err := e.share(ctx, limits.CPUs, "building for "+e.spec.Name)
 		if err != nil {
 			return hostSetback(report.StageBuild, err)
 		}
-		defer held.Release()
-		start = time.Now()
-		b.artifact, b.setback = e.compile(ctx, source, recipe, limits, cpus)
-		b.took = time.Since(start)
+		defer release()
+		compile := func(mayAsk bool) {
+			start = time.Now()
+			b.artifact, b.setback = e.compile(ctx, source, e.offerHeaders(side, recipe, mayAsk), limits, cpus)
+			b.took = time.Since(start)
+		}
+		mayAsk := e.headers.wanted()
+		compile(mayAsk)
+		if flags, asks := b.artifact[language.WantedHeader]; asks && mayAsk && e.builders[side].UsesHeaders {
+			e.makeHeader(ctx, string(flags.Data), cpus)
+			compile(false)
+		}
 		return b.setback
 	})
 	if b.setback != nil {
@@ -80,7 +90,7 @@ func (e *engine) compile(ctx context.Context, source candidate.Source, recipe la
 	if err != nil {
 		return nil, hostSetback(report.StageBuild, err)
 	}
-	outcome, err := e.runBuild(ctx, source, recipe, limits, cpus, workspace)
+	outcome, err := e.runBuild(ctx, recipe, limits, cpus, workspace, surroundings(source)...)
 	if err != nil {
 		return nil, hostSetback(report.StageBuild, err)
 	}
@@ -107,10 +117,10 @@ func (e *engine) compile(ctx context.Context, source candidate.Source, recipe la
 	return artifact, nil
 }
 
-func (e *engine) runBuild(ctx context.Context, source candidate.Source, recipe language.Recipe, limits policy.Limits,
-	cpus []int, workspace *sandbox.Workspace,
+func (e *engine) runBuild(ctx context.Context, recipe language.Recipe, limits policy.Limits, cpus []int,
+	workspace *sandbox.Workspace, private ...string,
 ) (sandbox.Outcome, error) {
-	task, err := e.task(policy.Build, limits, cpus, surroundings(source)...)
+	task, err := e.task(policy.Build, limits, cpus, private...)
 	if err != nil {
 		return sandbox.Outcome{}, err
 	}
@@ -120,7 +130,7 @@ func (e *engine) runBuild(ctx context.Context, source candidate.Source, recipe l
 		return sandbox.Outcome{}, err
 	}
 	task.Workspace, task.Args, task.Env = workspace, recipe.Args, slices.Concat(recipe.Env, task.Env)
-	task.Mounts = append(task.Mounts, sandbox.ReadOnly(support, language.SupportDir))
+	task.Mounts = slices.Concat(task.Mounts, recipe.Mounts, []specs.Mount{sandbox.ReadOnly(support, language.SupportDir)})
 	return e.run(ctx, task)
 }
 

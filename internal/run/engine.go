@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/kbench-dev/kbench/internal/cache"
 	"github.com/kbench-dev/kbench/internal/candidate"
@@ -30,24 +31,29 @@ type engine struct {
 	toolchain   string // the view's fingerprint
 	specHash    string
 	gpus        []*gpu.Device
+	headers     headers
 
 	// The rest is set only for timing.
-	lanes          []*lane
-	pool           *lanePool
-	warmLane       *lane // where every job will go, if that and its limits are known beforehand
-	takeTurns      bool  // builds need the timed CPUs, as there are no others
-	baseline       built
-	broken         *setback // the reference cannot work, so no candidate can be judged
-	verifierRoot   sandbox.Root
-	verifierDigest string
-	judgeRoot      sandbox.Root
-	specFolder     files.Set
+	lanes           []*lane
+	pool            *lanePool
+	warmLane        *lane         // where every job will go, if that is known beforehand
+	runnerKnown     chan struct{} // closed once runnerShared is final
+	runnerShared    bool          // the workers' directories have the runner
+	snapshotsProbed sync.Once
+	coldStarts      atomic.Bool // snapshots do not work here
+	takeTurns       bool        // builds need the timed CPUs, as there are no others
+	baseline        built
+	broken          *setback // the reference cannot work, so no candidate can be judged
+	verifierRoot    sandbox.Root
+	verifierDigest  string
+	judgeRoot       sandbox.Root
+	specFolder      files.Set
 }
 
 // withEngine runs use inside a session, and cleans up after it. With timing, it
 // first makes sure that this host can time at all.
 func withEngine(ctx context.Context, s *spec.Spec, o Options, timing bool, use func(*engine) error) (err error) {
-	e := &engine{layout: language.Layout(s)}
+	e := &engine{layout: language.Layout(s), runnerKnown: make(chan struct{})}
 	if e.host, err = newHost(s, o); err != nil {
 		return err
 	}

@@ -66,11 +66,11 @@ func Exec(ctx context.Context, s *spec.Spec, o Options, c Command) (int, error) 
 }
 
 func (h *host) exec(ctx context.Context, limits policy.Limits, c Command) (sandbox.Outcome, error) {
-	cpus, held, err := h.share(ctx, limits.CPUs, "running a command")
+	cpus, release, err := h.share(ctx, limits.CPUs, "running a command")
 	if err != nil {
 		return sandbox.Outcome{}, err
 	}
-	defer held.Release()
+	defer release()
 	h.Progress.Clear()
 	task, err := h.task(policy.Candidate, limits, cpus)
 	if err != nil {

@@ -6,12 +6,9 @@ package run
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/kbench-dev/kbench/internal/audit"
 	"github.com/kbench-dev/kbench/internal/fault"
@@ -56,7 +53,8 @@ type host struct {
 	relay   relay
 	cores   []lease.Core
 	untimed []int // CPUs for builds
-	turn    atomic.Int64
+	pinned  bool  // kbench and its helpers stay on those
+	load    cpuLoad
 	leases  atomic.Int64
 }
 
@@ -99,7 +97,6 @@ func newHost(s *spec.Spec, o Options) (_ *host, err error) {
 	}
 	h.cores, err = lease.Cores()
 	h.untimed = lease.Threads(h.cores)
-	h.turn.Store(int64(os.Getpid())) // so that several processes start on different CPUs
 	return h, err
 }
 
@@ -116,6 +113,7 @@ func (h *host) open(ctx context.Context) (err error) {
 			h.close()
 		}
 	}()
+	h.pin()
 	if h.audit, err = audit.Open(h.OutDir); err != nil {
 		return err
 	}
@@ -155,6 +153,7 @@ func (h *host) close() {
 		// The verdicts stand, so this is no reason to fail the run.
 		h.Progress.Note("warning: clean-up is incomplete, and `kbench gc` or the next run will finish it: %v", err)
 	}
+	h.unpin()
 	if h.view != nil {
 		h.view.Close()
 	}
@@ -198,45 +197,4 @@ func (h *host) run(ctx context.Context, task sandbox.TaskSpec) (sandbox.Outcome,
 		return h.runOnline(ctx, task, "build", h.policy.Network.Build)
 	}
 	return h.session.Run(ctx, task)
-}
-
-// share leases up to n CPUs for untimed work, alongside any other such work.
-func (h *host) share(ctx context.Context, n int, purpose string) ([]int, *lease.Lease, error) {
-	cpus := make([]int, min(n, len(h.untimed)))
-	start := int(h.turn.Add(int64(len(cpus))))
-	for i := range cpus {
-		cpus[i] = h.untimed[(start+i)%len(h.untimed)]
-	}
-	held, err := h.acquire(ctx, lease.Request{Resources: lease.CPUResources(cpus), Purpose: purpose})
-	return cpus, held, err
-}
-
-// acquire says so when it waits for another process, and logs the lease.
-func (h *host) acquire(ctx context.Context, r lease.Request) (*lease.Lease, error) {
-	asked := time.Now()
-	held, err := lease.Host.Acquire(ctx, r, func(ahead []lease.Request) {
-		ahead = slices.DeleteFunc(ahead, func(other lease.Request) bool { return other.PID == os.Getpid() })
-		if len(ahead) > 0 {
-			h.Progress.Status("waiting for %s: process %d is %s%s", r.Describe(), ahead[0].PID, ahead[0].Purpose, andMore(len(ahead)-1))
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	// The log keeps a failure to record, and close reports it.
-	id, granted := fmt.Sprintf("%d-%d", os.Getpid(), h.leases.Add(1)), time.Now()
-	_ = h.audit.Record("lease_acquired", audit.Fields{
-		"lease": id, "resources": r.Resources, "exclusive": r.Exclusive, "purpose": r.Purpose, "waited_ns": granted.Sub(asked),
-	})
-	held.OnRelease = func() {
-		_ = h.audit.Record("lease_released", audit.Fields{"lease": id, "resources": r.Resources, "held_ns": time.Since(granted)})
-	}
-	return held, nil
-}
-
-func andMore(n int) string {
-	if n == 0 {
-		return ""
-	}
-	return fmt.Sprintf(", and %d more in the queue", n)
 }

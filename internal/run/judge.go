@@ -3,9 +3,11 @@ package run
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/kbench-dev/kbench/internal/fault"
@@ -23,6 +25,11 @@ import (
 // caller must call closeLanes in any case.
 func (e *engine) openJudging(ctx context.Context) error {
 	e.Progress.Status("testing the spec %s against its reference", e.spec.Name)
+	defer func() {
+		if !e.runnerShared {
+			close(e.runnerKnown)
+		}
+	}()
 	var building sync.WaitGroup
 	defer building.Wait()
 	building.Go(func() { e.baseline = e.build(ctx, verifier.Reference, e.reference) })
@@ -109,8 +116,36 @@ func (e *engine) testSpec(ctx context.Context, awaitBuild func()) *setback {
 		if s != nil {
 			return s
 		}
-		return l.leased(ctx, &report.Record{}, func() *setback { return l.ready(ctx) })
+		if err := e.shareRunner(); err != nil {
+			return hostSetback(report.StageStart, err)
+		}
+		j := e.control()
+		defer j.discard()
+		return l.leased(ctx, &j.record, func() *setback { return l.ready(ctx, j) })
 	})
+}
+
+// shareRunner gives the workers' directories what the reference's build made for both sides.
+func (e *engine) shareRunner() (err error) {
+	if e.runnerShared {
+		return nil
+	}
+	shared := files.Set{}
+	for name, file := range e.baseline.artifact {
+		if name, ok := strings.CutPrefix(name, language.Shared); ok {
+			shared[name] = file
+		}
+	}
+	for _, l := range e.lanes {
+		for _, dir := range l.dirs {
+			err = errors.Join(err, shared.Write(dir, 0))
+		}
+	}
+	if err == nil {
+		e.runnerShared = true
+		close(e.runnerKnown)
+	}
+	return err
 }
 
 func (e *engine) closeLanes() {

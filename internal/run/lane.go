@@ -29,12 +29,13 @@ const (
 // It replaces its bench whenever that fails.
 type lane struct {
 	*engine
-	timed   lease.Timed
-	gpu     *gpu.Device
-	devices oci.SpecOpts
-	dirs    [2]string // of its workers, by side
-	bench   *bench
-	retired *setback // its GPU has failed
+	timed     lease.Timed
+	gpu       *gpu.Device
+	devices   oci.SpecOpts
+	dirs      [2]string // of its workers, by side
+	bench     *bench
+	templates [2]template // by side
+	retired   *setback    // its GPU has failed
 }
 
 func (l *lane) close() {
@@ -127,13 +128,13 @@ func (l *lane) blameGPU(trouble *gpu.Trouble, s *setback) *setback {
 }
 
 // ready makes sure that the bench is up, with a reference, and has tested the spec.
-func (l *lane) ready(ctx context.Context) (s *setback) {
+func (l *lane) ready(ctx context.Context, j *job) (s *setback) {
 	if l.bench == nil || l.bench.closed() {
 		l.close()
 		s = l.bench.startVerifier(ctx)
 	}
 	if s == nil && l.bench.reference == nil {
-		s = l.bench.startReference(ctx)
+		s = l.bench.startReference(ctx, j)
 	}
 	if s != nil {
 		l.close()
@@ -151,9 +152,10 @@ func (l *lane) evaluate(ctx context.Context, j *job, fixed *verifier.Seed) {
 		if l.retired != nil {
 			return l.retired
 		}
+		l.warm(ctx, j)
 		return l.leased(ctx, r, func() *setback {
 			l.Progress.Status("%stiming %s", j.position, r.Candidate)
-			if s := l.ready(ctx); s != nil {
+			if s := l.ready(ctx, j); s != nil {
 				return s
 			}
 			seed = *cmp.Or(fixed, new(verifier.NewSeed()))
@@ -192,7 +194,7 @@ func (l *lane) copesAlone(ctx context.Context, seed verifier.Seed) bool {
 	control := l.control()
 	defer control.discard()
 	return l.leased(ctx, &control.record, func() *setback {
-		if s := l.ready(ctx); s != nil {
+		if s := l.ready(ctx, control); s != nil {
 			return s
 		}
 		return l.bench.evaluate(ctx, control, seed)

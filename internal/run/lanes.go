@@ -14,7 +14,6 @@ import (
 	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/sandbox"
-	"github.com/kbench-dev/kbench/internal/spec"
 )
 
 // findGPUs returns the chosen GPUs that can be timed on.
@@ -65,11 +64,11 @@ func (e *engine) planLanes(ctx context.Context) error {
 			spare = slices.DeleteFunc(spare, func(c lease.Core) bool { return slices.Contains(l.timed.Held, c[0]) })
 		}
 	}
-	if !e.spec.GPU && e.spec.Language != spec.PyTorch {
+	if len(e.lanes) == 1 {
 		e.warmLane = e.lanes[0]
 	}
 	if e.takeTurns = len(spare) == 0; !e.takeTurns {
-		e.untimed = lease.Threads(spare)
+		e.untimed, e.pinned = lease.Threads(spare), true
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ type job struct {
 	path     string
 	position string // "[3/10] "
 	source   candidate.Source
-	worker   *worker
+	workers  [2]*worker // by side; a bench takes the reference over
 	record   report.Record
 	result   *verifier.Result
 	resumed  bool
@@ -34,11 +34,25 @@ type job struct {
 func (j *job) pending() bool { return j.record.Verdict == "" }
 
 func (j *job) discard() {
-	if j.worker != nil {
-		j.worker.close()
-		j.worker = nil
+	for side, w := range j.workers {
+		if w != nil {
+			w.close()
+			j.workers[side] = nil
+		}
 	}
 }
+
+// lacks reports whether the job has no live worker on a side, and removes a dead one.
+func (j *job) lacks(side verifier.Side) bool {
+	if w := j.workers[side]; w != nil && w.task.Ended() {
+		w.close()
+		j.workers[side] = nil
+	}
+	return j.workers[side] == nil
+}
+
+// poolSize bounds the jobs whose sandboxes stand by.
+const poolSize = 6
 
 // schedule prepares jobs ahead of their turn, and clears up after them.
 //
@@ -85,17 +99,23 @@ func (e *engine) buildAhead(ctx context.Context, batch Batch) (jobs iter.Seq[*jo
 
 func (s *schedule) feed(ctx context.Context) {
 	defer close(s.queue)
+	var turns [poolSize]<-chan struct{}
 	for group := s.nextGroup(ctx); len(group) > 0; group = s.nextGroup(ctx) {
 		last := group[len(group)-1]
-		for _, j := range group {
+		for i, j := range group {
 			if !send(ctx, s.slots, struct{}{}) {
 				return
 			}
+			turn := turns[0]
+			copy(turns[:], turns[1:])
+			turns[poolSize-1] = j.judged
 			s.running.Go(func() {
 				s.prepare(ctx, j, s.batch.Store)
-				s.warm(ctx, j)
-				close(j.ready)
 				<-s.slots
+				if i < poolSize { // the group's timing waits for all of it
+					s.warmAhead(ctx, j, turn)
+				}
+				close(j.ready)
 				receive(ctx, last.finished)
 				s.retire(ctx, j)
 			})
@@ -133,27 +153,30 @@ func (s *schedule) nextGroup(ctx context.Context) (group []*job) {
 	return group
 }
 
-// warm creates the job's sandbox off the timed path. If it cannot, the judge will.
-func (e *engine) warm(ctx context.Context, j *job) {
-	// gVisor fixes its number of CPUs at creation.
-	n := e.policy.Limits.Run.CPUs
-	if !j.pending() || e.warmLane == nil || n > len(e.untimed) {
+// warmAhead makes the job's sandboxes once the job that is poolSize before it has its verdict.
+func (s *schedule) warmAhead(ctx context.Context, j *job, turn <-chan struct{}) {
+	if !j.pending() || s.warmLane == nil {
 		return
 	}
-	if cpus, held, err := e.share(ctx, n, "preparing for "+e.spec.Name); err == nil {
-		defer held.Release()
-		j.worker, _ = e.warmLane.newWorker(ctx, verifier.Candidate, j, cpus)
+	if turn != nil {
+		receive(ctx, turn)
 	}
+	if s.builders[verifier.Candidate].Gated {
+		if receive(ctx, s.runnerKnown); ctx.Err() != nil || !s.runnerShared {
+			return
+		}
+	}
+	s.warmLane.warm(ctx, j)
 }
 
-// retire removes the job's sandbox, in which nothing runs any more. It goes ahead
+// retire removes the job's sandboxes, in which nothing runs any more. It goes ahead
 // without a lease when the batch is over.
 func (e *engine) retire(ctx context.Context, j *job) {
-	if j.worker == nil {
+	if j.workers == [2]*worker{} {
 		return
 	}
-	if _, held, err := e.share(ctx, 1, "cleaning up"); err == nil {
-		defer held.Release()
+	if _, release, err := e.share(ctx, 1, "cleaning up"); err == nil {
+		defer release()
 	}
 	j.discard()
 }

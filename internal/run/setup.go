@@ -87,11 +87,11 @@ func (h *host) setupInputs() (files.Set, error) {
 // runSetup runs each command in a task of its own. They share one workspace.
 func (h *host) runSetup(ctx context.Context, draft image.Draft, inputs files.Set) error {
 	limits := h.policy.Limits.Setup
-	cpus, held, err := h.share(ctx, limits.CPUs, "running the setup of "+h.spec.Name)
+	cpus, release, err := h.share(ctx, limits.CPUs, "running the setup of "+h.spec.Name)
 	if err != nil {
 		return err
 	}
-	defer held.Release()
+	defer release()
 	task, err := h.task(policy.Setup, limits, cpus)
 	if err != nil {
 		return err

@@ -19,6 +19,7 @@ import (
 // worker is the task of the reference or of one candidate.
 type worker struct {
 	dir    string
+	gate   string // the runner waits for this to exist; "" if it has not started
 	task   *sandbox.Task
 	handle verifier.Worker
 	undo   undo
@@ -38,47 +39,58 @@ func (u *undo) run() {
 
 var roles = [2]policy.Role{verifier.Reference: policy.Reference, verifier.Candidate: policy.Candidate}
 
-// newWorker creates a sandbox with no code in it yet. Both sides get the same
-// image, runtime, limits and GPU. j is nil for the reference.
+// newWorker returns a frozen sandbox with no code under test in it yet. Both sides
+// get the same image, runtime, limits and GPU.
 func (l *lane) newWorker(ctx context.Context, side verifier.Side, j *job, cpus []int) (*worker, error) {
-	e, w, builder := l.engine, &worker{dir: l.dirs[side]}, l.builders[verifier.Reference]
+	builder := l.builders[verifier.Reference]
 	var private []string
-	if j != nil {
-		private = surroundings(j.source)
+	if side == verifier.Candidate {
+		if private = surroundings(j.source); !j.impostor {
+			builder = l.builders[side]
+		}
 	}
-	if j != nil && !j.impostor {
-		builder = l.builders[side]
+	limits := l.policy.Limits.Run
+	if l.spec.Language == spec.PyTorch { // for the outputs, inputs and weights that the runner holds
+		limits.Memory += 2 * policy.Size(verifier.SharedBytes(&l.spec.Problem))
 	}
-	limits := e.policy.Limits.Run
-	if e.spec.Language == spec.PyTorch { // for the outputs, inputs and weights that the runner holds
-		limits.Memory += 2 * policy.Size(verifier.SharedBytes(&e.spec.Problem))
-	}
-	task, err := e.task(roles[side], limits, cpus, private...)
+	task, err := l.task(roles[side], limits, cpus, private...)
 	if err != nil {
 		return nil, err
 	}
-	if task.Workspace, err = e.session.NewWorkspace(roles[side], limits.Disk); err != nil {
-		return nil, err
-	}
-	w.undo.add(task.Workspace.Close)
 	task.Args, task.Devices = builder.WorkerArgs, l.devices
 	task.Env = slices.Concat(builder.WorkerEnv, []string{fmt.Sprint("OMP_NUM_THREADS=", len(cpus))}, task.Env)
 	// All of it belongs to root, so only the arena can be written.
-	task.Mounts = append(task.Mounts, sandbox.Writable(w.dir, language.SupportDir))
-	if w.task, err = e.session.Create(ctx, task); err != nil {
-		w.undo.run()
+	task.Mounts = append(task.Mounts, sandbox.Writable(l.dirs[side], language.SupportDir))
+	w, err := l.standBy(ctx, side, task, builder.Gated)
+	if err != nil {
 		return nil, err
 	}
-	w.undo.add(func() { w.task.Close() })
+	if w.dir, err = l.dirs[side], w.task.Hold(); err != nil {
+		w.close()
+		return nil, err
+	}
 	return w, nil
 }
 
-// start puts an artifact in the worker's directory and starts the runner. No other
+// takeWorker returns the sandbox that was made ahead for j, or else a new one. It needs the lane's lease.
+func (l *lane) takeWorker(ctx context.Context, side verifier.Side, j *job) (_ *worker, err error) {
+	if j.lacks(side) {
+		j.workers[side], err = l.newWorker(ctx, side, j, l.timed.Workers)
+	}
+	return j.workers[side], err
+}
+
+// start puts an artifact in the worker's directory and lets the runner go. No other
 // worker of that side may be running.
 func (w *worker) start(ctx context.Context, artifact files.Set, cpus []int) (err error) {
 	dir := filepath.Join(w.dir, language.Artifact)
 	if err := errors.Join(os.RemoveAll(dir), artifact.Write(dir, 0)); err != nil {
 		return err
+	}
+	if w.gate != "" {
+		if err := os.Mkdir(w.gate, 0o755); err != nil {
+			return err
+		}
 	}
 	if err := w.task.Start(ctx, cpus); err != nil {
 		return err

@@ -16,10 +16,18 @@ func (s *Session) NewID(role policy.Role) string {
 // A failure to record is kept by the log, which reports it when it closes.
 
 func (t *Task) recordStart() {
-	_ = t.session.Audit.Record("task_start", audit.Fields{
+	fields := audit.Fields{
 		"task": t.id, "role": t.spec.Role, "runtime": t.spec.Runtime, "image": t.spec.Root.Name,
 		"uid": t.spec.UID(), "cpus": t.spec.CPUs, "limits": t.spec.Limits, "network": t.spec.Network != nil, "gpu": t.spec.Devices != nil,
-	})
+	}
+	if t.spec.From != nil {
+		fields["restored_from"] = t.spec.From.origin
+	}
+	_ = t.session.Audit.Record("task_start", fields)
+}
+
+func (t *Task) recordResume() {
+	_ = t.session.Audit.Record("task_resume", audit.Fields{"task": t.id, "role": t.spec.Role, "cpus": t.spec.CPUs})
 }
 
 func (t *Task) recordEnd(o Outcome) {

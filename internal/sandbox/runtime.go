@@ -8,9 +8,11 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/containerd/containerd/api/types/runc/options"
 
+	"github.com/kbench-dev/kbench/internal/cgroup"
 	"github.com/kbench-dev/kbench/internal/daemon"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/policy"
@@ -45,35 +47,71 @@ func RuntimeVersion(ctx context.Context, name string) (string, error) {
 type variant struct {
 	name             string
 	online, writable bool
+	from             *Snapshot
 }
 
 // runtimeOptions makes the runc shim drive either runtime. gVisor's own shim
 // needs capabilities that many hosts withhold, and would be one more thing to install.
 func (s *Session) runtimeOptions(spec TaskSpec) (*options.Options, error) {
-	v := variant{spec.Runtime, spec.Network != nil, spec.Root.Writable}
-	once, _ := s.runtimes.LoadOrStore(v, sync.OnceValues(func() (string, error) {
-		path, err := FindRuntime(v.name)
-		if err != nil || v.name != policy.Runsc {
-			return path, err
-		}
-		return s.wrapRunsc(path, v)
-	}))
+	v := variant{spec.Runtime, spec.Network != nil, spec.Root.Writable, spec.From}
+	once, _ := s.runtimes.LoadOrStore(v, sync.OnceValues(func() (string, error) { return s.wrap(v) }))
 	binary, err := once.(func() (string, error))()
 	return &options.Options{BinaryName: binary, Root: filepath.Join(s.dirs.Run, v.name)}, err
 }
 
-// wrapRunsc adds the flags that the shim cannot pass.
-func (s *Session) wrapRunsc(path string, v variant) (string, error) {
-	flags := "--network=none"
-	if v.online {
-		flags += " --host-uds=open"
+// restoring turns the shim's `start` into a `restore`.
+const restoring = `for word; do
+	shift
+	if [ "$word" = start ]; then set -- "$@" restore --detach --image-path %s; else set -- "$@" "$word"; fi
+done
+`
+
+// wrap returns the runtime's path, or that of a script which adds what the shim cannot pass.
+func (s *Session) wrap(v variant) (string, error) {
+	path, err := FindRuntime(v.name)
+	if err != nil || v.name != policy.Runsc && s.pinning == "" {
+		return path, err
 	}
-	if v.writable { // newer releases would keep the task's changes to themselves
-		if known, _ := exec.Command(path, "flags").CombinedOutput(); strings.Contains(string(known), "-overlay2") {
-			flags += " --overlay2=none"
+	script, command := "#!/bin/sh\n", s.pinning+quote(path)
+	if v.name == policy.Runsc {
+		command += " --network=none --oci-seccomp"
+		if v.online {
+			command += " --host-uds=open"
+		}
+		if v.writable && runscHas(path, "overlay2") { // or it would keep the task's changes to itself
+			command += " --overlay2=none"
 		}
 	}
-	wrapper := filepath.Join(s.dir(), fmt.Sprint("runsc", s.serial.Add(1)))
-	script := fmt.Sprintf("#!/bin/sh\nexec '%s' %s --oci-seccomp \"$@\"\n", strings.ReplaceAll(path, "'", `'\''`), flags)
-	return wrapper, os.WriteFile(wrapper, []byte(script), 0o700)
+	if v.from != nil {
+		script += fmt.Sprintf(restoring, quote(v.from.dir))
+	}
+	wrapper := filepath.Join(s.dir(), fmt.Sprint(v.name, s.serial.Add(1)))
+	// A process forked meanwhile would hold the script open for writing, and make it busy.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return wrapper, os.WriteFile(wrapper, []byte(script+"exec "+command+` "$@"`+"\n"), 0o700)
+}
+
+func runscHas(path, flag string) bool {
+	known, _ := exec.Command(path, "flags").CombinedOutput() // its status varies with the release
+	return strings.Contains(string(known), "-"+flag)
+}
+
+func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
+
+// KeepHelpersOn pins the built-in daemon, and so the shims and runtimes that it starts.
+// Of another daemon's, only the runtimes are pinned. It must come before the first task.
+func (s *Session) KeepHelpersOn(cpus []int) error {
+	if s.address == daemon.Builtin {
+		pid, err := s.endpoint.PID()
+		if err != nil {
+			return err
+		}
+		return cgroup.Pin(pid, cpus)
+	}
+	taskset, err := exec.LookPath("taskset")
+	if err == nil {
+		s.pinning = quote(taskset) + " -c " + cgroup.FormatCPUs(cpus) + " "
+	}
+	return err
 }

@@ -56,6 +56,7 @@ type Session struct {
 	client   *containerd.Client
 	guard    *exec.Cmd
 	cgroups  string // the parent of the tasks' cgroups
+	pinning  string // goes before a runtime's command
 
 	serial   atomic.Int64
 	untidy   atomic.Bool // some task was not removed in the ordinary way

@@ -51,6 +51,7 @@ type TaskSpec struct {
 	Args      []string
 	Env       []string     // on top of the root's
 	Devices   oci.SpecOpts // applied last; nil for a task with no GPU
+	From      *Snapshot    // nil for a task that starts with Args
 
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer // each gets a copy of its stream
@@ -73,6 +74,7 @@ type Task struct {
 	kill     chan struct{}
 	killOnce sync.Once
 	started  time.Time
+	held     bool
 	outcome  *Outcome // set by Stop
 }
 
@@ -182,25 +184,38 @@ func (spec TaskSpec) UID() int {
 	return spec.Role.UID()
 }
 
-// Start runs the task on cpus, after checking that its limits are in force.
+// Start runs the task on cpus, after checking that its limits are in force. A task
+// that is on hold carries on there.
 func (t *Task) Start(ctx context.Context, cpus []int) (err error) {
 	ctx, cancel := context.WithTimeout(detach(ctx), callTimeout)
 	defer cancel()
-	if !slices.Equal(cpus, t.spec.CPUs) {
-		t.spec.CPUs, err = cpus, t.group.Move(cpus)
-	}
-	if err == nil {
+	t.spec.CPUs = cpus
+	if err = t.group.Move(cpus); err == nil {
 		err = t.Verify()
 	}
-	if err == nil {
+	if err == nil && t.held {
+		t.held, err = false, t.group.SetFrozen(false)
+	}
+	first := t.started.IsZero()
+	if err == nil && first {
 		err = t.task.Start(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("start the %s task under %s: %w", t.spec.Role, t.spec.Runtime, err)
 	}
-	t.started = time.Now()
-	t.recordStart()
+	if first {
+		t.started = time.Now()
+		t.recordStart()
+	} else {
+		t.recordResume()
+	}
 	return nil
+}
+
+// Hold freezes the task, started or not, until the next Start.
+func (t *Task) Hold() error {
+	t.held = true
+	return t.group.SetFrozen(true)
 }
 
 // Options returns the task's OCI options, to apply to containerd's default spec.

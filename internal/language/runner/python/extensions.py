@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import header
 import torch
 from torch.utils import cpp_extension
 
@@ -50,7 +51,7 @@ def _compile(original: Callable[..., Any], given: dict[str, Any], place: str | N
     scratch = os.path.join("/tmp/extensions", given["name"])
     os.makedirs(scratch, exist_ok=True)
     try:
-        return original(**{**given, "build_directory": scratch})
+        return header.compile_with(original, {**given, "build_directory": scratch})
     except RuntimeError as error:
         raise CompileError(str(error)) from None
     finally:  # it may have been built and yet not load without a GPU

@@ -16,6 +16,7 @@ import sys
 from typing import Any
 
 import arena
+import gate
 import models
 import problem
 import torch
@@ -218,6 +219,7 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     worker_arguments, sys.argv = sys.argv[1:], sys.argv[:1]
     try:
+        gate.wait()
         Worker(*worker_arguments).serve()
     except BaseException as caught:
         problem.die(caught)

@@ -1,0 +1,60 @@
+"""The precompiled torch/extension.h, which is most of the work of a load_inline.
+
+`header.py OUTPUT FLAG...` makes one, in a task that has no candidate in it.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import pathlib
+import re
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import Any
+
+# The start of the path of each stored header, and where to ask for one that is missing.
+STORED, ASK_AT = os.environ.get("KBENCH_HEADERS"), os.environ.get("KBENCH_WANTED_HEADER")
+
+
+def compile_with(load: Callable[..., Any], given: dict[str, Any]) -> Any:
+    """Call load with the header that was made with the same flags, so that the code comes out the same."""
+    extra = given.get("extra_cflags") or []
+    if not STORED or "cpp_sources" not in given or given.get("no_implicit_headers") or not isinstance(extra, list):
+        return load(**given)
+    # GCC itself passes over a header that one of these would have changed.
+    flags = " ".join(flag for flag in " ".join(extra).split() if not re.match(r"-([IWw]|D(?!NDEBUG$))", flag))
+    folder = STORED + hashlib.sha256(flags.encode()).hexdigest()[:16]
+    if os.path.isdir(folder):
+        try:
+            return load(**{**given, "extra_cflags": [*extra, f"-I{folder}"]})
+        except RuntimeError as error:
+            if not re.search(r"PCH|precompiled header|\.gch", str(error)):
+                raise
+    elif ASK_AT:
+        pathlib.Path(ASK_AT).write_text(flags)
+        os._exit(0)  # the build is run again once the header is there
+    return load(**given)
+
+
+def make(output: str, *flags: str) -> None:
+    compiler = os.environ.get("CXX", "c++")
+    if b"__clang__" in subprocess.check_output(f"{compiler} -dM -E -x c++ /dev/null", shell=True):
+        sys.exit("only GCC finds a precompiled header by itself")
+    from torch.utils.cpp_extension import load_inline
+
+    # Only load_inline knows all its flags. So it is made to compile its own first line as a header, and fails to link.
+    try:
+        load_inline("header", "", extra_cflags=[*flags, "-UTORCH_EXTENSION_NAME", "-xc++-header"], build_directory=os.getcwd())
+    except (RuntimeError, ImportError):
+        if not os.path.exists("main.o"):
+            raise
+    folder = pathlib.Path(output, "torch")
+    folder.mkdir()
+    os.rename("main.o", folder / "extension.h.gch")
+    (folder / "extension.h").write_text("#include_next <torch/extension.h>\n")  # for a second #include
+
+
+if __name__ == "__main__":
+    make(*sys.argv[1:])
