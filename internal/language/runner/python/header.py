@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import pathlib
@@ -30,7 +31,7 @@ def compile_with(load: Callable[..., Any], given: dict[str, Any]) -> Any:
         try:
             return load(**{**given, "extra_cflags": [*extra, f"-I{folder}"]})
         except RuntimeError as error:
-            if not re.search(r"PCH|precompiled header|\.gch", str(error)):
+            if not re.search(r"error: .*(PCH|precompiled header)", str(error)):
                 raise
     elif ASK_AT:
         pathlib.Path(ASK_AT).write_text(flags)
@@ -44,12 +45,12 @@ def make(output: str, *flags: str) -> None:
         sys.exit("only GCC finds a precompiled header by itself")
     from torch.utils.cpp_extension import load_inline
 
-    # Only load_inline knows all its flags. So it is made to compile its own first line as a header, and fails to link.
-    try:
-        load_inline("header", "", extra_cflags=[*flags, "-UTORCH_EXTENSION_NAME", "-xc++-header"], build_directory=os.getcwd())
-    except (RuntimeError, ImportError):
-        if not os.path.exists("main.o"):
-            raise
+    # Only load_inline knows all its flags. It is stopped once it has written them, and a main.cpp of one #include.
+    with contextlib.suppress(RuntimeError):
+        load_inline("header", "", extra_cflags=[*flags, "--stop-here"], build_directory=os.getcwd())
+    rules = pathlib.Path("build.ninja")
+    rules.write_text(rules.read_text().replace("-DTORCH_EXTENSION_NAME=header", "").replace("--stop-here", "-x c++-header"))
+    subprocess.run(["ninja", "main.o"], check=True)
     folder = pathlib.Path(output, "torch")
     folder.mkdir()
     os.rename("main.o", folder / "extension.h.gch")
