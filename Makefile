@@ -9,7 +9,7 @@ FUZZTIME ?= 30s
 # go-nvml's bindings name deprecated functions, and must bind lazily so that kbench starts with no driver.
 AS_USER += env CGO_CFLAGS="-O2 -g -Wno-deprecated-declarations"
 
-.PHONY: help build install demo test test-gpu unit e2e lint fuzz bench soak clean go packages envs
+.PHONY: help build install demo test test-gpu unit e2e lint fuzz bench soak clean go packages envs gvisor nerdctl
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -32,7 +32,7 @@ demo: go ## Install what is missing, build kbench and evaluate an example
 
 test: go ## Install what the tests need, then lint and run them all
 	@$(SUDO) scripts/install run
-	@$(MAKE) --no-print-directory -j3 packages envs build
+	@$(MAKE) --no-print-directory -j4 packages envs build gvisor
 	@$(MAKE) --no-print-directory lint unit e2e
 
 packages:
@@ -41,13 +41,19 @@ packages:
 envs:
 	@$(AS_USER) scripts/install-envs
 
+gvisor: go ## Build a current gVisor in bin/gvisor, for snapshots of torch workers
+	@$(AS_USER) scripts/install-peers gvisor
+
+nerdctl: go
+	@$(AS_USER) scripts/install-peers nerdctl
+
 unit: go ## Run the tests that need no root
 	$(AS_USER) $(GO) test ./...
 
 bin/e2e.test: go
 	$(AS_USER) $(GO) test -c -ldflags=-extldflags=-Wl,-z,lazy -o $@ ./test/e2e
 
-e2e: build bin/e2e.test envs ## Run the end-to-end tests (RUN=pattern selects some)
+e2e: build bin/e2e.test envs gvisor ## Run the end-to-end tests (RUN=pattern selects some)
 	cd test/e2e && $(AS_ROOT) KBENCH_E2E=1 ../../bin/e2e.test -test.v -test.timeout 40m -test.run '$(RUN)'
 
 test-gpu: $(if $(GO),build bin/e2e.test) ## Test on a real GPU; without Go, with the binaries in bin/
@@ -60,7 +66,7 @@ fuzz: go ## Fuzz each reader of untrusted bytes for FUZZTIME
 	@grep -ro --include='*_test.go' 'func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do \
 		$(AS_USER) $(GO) test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; done
 
-bench: packages build ## Measure accuracy and speed against their targets (ONLY=section selects some)
+bench: packages build envs gvisor nerdctl ## Measure accuracy and speed against their targets (ONLY=section selects some)
 	$(AS_USER) $(GO) build -o bin/bench ./test/bench
 	$(AS_ROOT) bin/bench $(ONLY)
 
