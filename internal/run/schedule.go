@@ -141,7 +141,7 @@ func (s *schedule) nextGroup(ctx context.Context) (group []*job) {
 		if !ok {
 			break
 		}
-		if len(group) == 0 {
+		if len(group) == 0 && s.batch.Names == nil {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, 2*time.Millisecond)
 			defer cancel()

@@ -78,8 +78,12 @@ func (s *Session) wrap(v variant) (string, error) {
 		if v.online {
 			command += " --host-uds=open"
 		}
-		if v.writable && runscHas(path, "overlay2") { // or it would keep the task's changes to itself
+		has := runscFlags(path)
+		if v.writable && has("overlay2") { // or it would keep the task's changes to itself
 			command += " --overlay2=none"
+		}
+		if has("gofer-network-namespace") { // or it would mount a shared one, and leave that behind
+			command += " --gofer-network-namespace=new"
 		}
 	}
 	if v.from != nil {
@@ -92,9 +96,9 @@ func (s *Session) wrap(v variant) (string, error) {
 	return wrapper, os.WriteFile(wrapper, []byte(script+"exec "+command+` "$@"`+"\n"), 0o700)
 }
 
-func runscHas(path, flag string) bool {
+func runscFlags(path string) (has func(flag string) bool) {
 	known, _ := exec.Command(path, "flags").CombinedOutput() // its status varies with the release
-	return strings.Contains(string(known), "-"+flag)
+	return func(flag string) bool { return strings.Contains(string(known), "-"+flag) }
 }
 
 func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }

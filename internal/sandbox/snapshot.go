@@ -27,7 +27,7 @@ func (spec TaskSpec) Shape() [sha256.Size]byte {
 // CanSnapshot says why runsc cannot restore one snapshot into many tasks, or returns nil.
 func CanSnapshot() error {
 	path, err := FindRuntime(policy.Runsc)
-	if err == nil && !runscHas(path, "restore-spec-validation") {
+	if err == nil && !runscFlags(path)("restore-spec-validation") {
 		err = errors.New("this runsc is too old")
 	}
 	return err

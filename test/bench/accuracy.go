@@ -31,20 +31,23 @@ func (b *bench) measure(runtime, timing string, repeats int, tolerance float64) 
 		math.Abs(median(all)/truth-1) <= tolerance, "%.3fx (%d verdicts, %.2f to %.2f)", median(all), len(all), slices.Min(all), slices.Max(all))
 }
 
-// identical spreads its verdicts over ten runs, as each run has its own arenas.
 func (b *bench) identical() {
 	for _, runtime := range harness.Runtimes {
 		for _, kernel := range [][3]string{{"compute-bound", harness.ChainSpec, harness.Chain(12, "")}, {"streaming", harness.StreamSpec, harness.Stream}} {
 			dir := b.project(map[string]string{"kbench.yaml": kernel[1], "reference.c": kernel[2], "k.c": kernel[2]})
-			var records []report.Record
-			for range 10 {
-				some, _ := b.evaluate(dir, slices.Repeat([]string{"k.c"}, 10), "--runtime", runtime)
-				records = append(records, some...)
-			}
-			all := speedups(records)
-			kept := len(slices.DeleteFunc(records, func(r report.Record) bool { return r.Verdict != report.Keep }))
-			b.report(fmt.Sprintf("identical %s code, %s", kernel[0], runtime), "never kept", kept == 0,
-				"%d of %d kept (%.2f to %.2f)", kept, len(all), slices.Min(all), slices.Max(all))
+			b.neverKept(fmt.Sprintf("identical %s code, %s", kernel[0], runtime), dir, 10, "k.c", runtime)
 		}
 	}
+}
+
+// neverKept spreads its verdicts over runs of ten, as each run has its own arenas.
+func (b *bench) neverKept(what, dir string, runs int, path, runtime string) {
+	var records []report.Record
+	for range runs {
+		some, _ := b.evaluate(dir, slices.Repeat([]string{path}, 10), "--runtime", runtime)
+		records = append(records, some...)
+	}
+	all := speedups(records)
+	kept := len(slices.DeleteFunc(records, func(r report.Record) bool { return r.Verdict != report.Keep }))
+	b.report(what, "never kept", kept == 0, "%d of %d kept (%.2f to %.2f)", kept, len(all), slices.Min(all), slices.Max(all))
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,7 +17,20 @@ import (
 
 type bench struct {
 	*harness.Host
-	missed int
+	missed *int
+	env    []string
+}
+
+// with returns a bench whose commands have more variables.
+func (b *bench) with(env ...string) *bench {
+	return &bench{b.Host, b.missed, slices.Concat(b.env, env)}
+}
+
+// Command is the host's, with the bench's variables.
+func (b *bench) Command(dir string, args ...string) *exec.Cmd {
+	cmd := b.Host.Command(dir, args...)
+	cmd.Env = append(cmd.Env, b.env...)
+	return cmd
 }
 
 type section struct {
@@ -26,8 +41,14 @@ type section struct {
 var sections = []section{
 	{"accuracy", (*bench).accuracy},
 	{"identical", (*bench).identical},
+	{"identical-torch", (*bench).identicalTorch},
 	{"latency", (*bench).latency},
-	{"growth", (*bench).growth},
+	{"overhead", (*bench).overhead},
+	{"streaming", (*bench).streaming},
+	{"inline", (*bench).inline},
+	{"snapshots", (*bench).snapshots},
+	{"lease", (*bench).lease},
+	{"scale", (*bench).scale},
 }
 
 func main() {
@@ -43,7 +64,7 @@ func run(only []string) (err error) {
 			return fmt.Errorf("no section is called %q", name)
 		}
 	}
-	b := &bench{}
+	b := &bench{missed: new(int)}
 	if b.Host, err = harness.New(); err != nil {
 		return err
 	}
@@ -58,8 +79,8 @@ func run(only []string) (err error) {
 			s.run(b)
 		}
 	}
-	if b.missed > 0 {
-		return fmt.Errorf("%d targets missed", b.missed)
+	if *b.missed > 0 {
+		return fmt.Errorf("%d targets missed", *b.missed)
 	}
 	return nil
 }
@@ -74,9 +95,30 @@ func must(err error) {
 func (b *bench) report(what, target string, met bool, format string, args ...any) {
 	mark := "met"
 	if !met {
-		mark, b.missed = "MISSED", b.missed+1
+		mark, *b.missed = "MISSED", *b.missed+1
 	}
-	fmt.Printf("%-6s  %-46s  %-22s  %s\n", mark, what, target, fmt.Sprintf(format, args...))
+	fmt.Printf("%-6s  %-50s  %-22s  %s\n", mark, what, target, fmt.Sprintf(format, args...))
+}
+
+func (b *bench) atMost(what string, target, seconds, baseline float64) {
+	b.report(what, fmt.Sprintf("at most %gx", target), seconds <= target*baseline, "%.2fx (%.3g s against %.3g s)", seconds/baseline, seconds, baseline)
+}
+
+func (b *bench) atLeast(what string, target, baseline, seconds float64) {
+	b.report(what, fmt.Sprintf("at least %gx", target), baseline >= target*seconds, "%.2fx (%.3g s against %.3g s)", baseline/seconds, baseline, seconds)
+}
+
+// built returns the path of something that make has put in bin/.
+func built(name string) string {
+	path, err := filepath.Abs(filepath.Join("bin", name))
+	must(err)
+	return path
+}
+
+func readLog(project string) harness.Log {
+	log, err := harness.ReadLog(filepath.Join(project, "out"))
+	must(err)
+	return log
 }
 
 func (b *bench) project(files map[string]string) string {

@@ -66,6 +66,11 @@ func (p project) startCommand(cmd *exec.Cmd) *background {
 // signal goes to the whole process group, as a terminal's and a CI runner's do.
 func (b *background) signal(s syscall.Signal) { must(b.t, syscall.Kill(-b.cmd.Process.Pid, s)) }
 
+func (b *background) send(path string) {
+	_, err := fmt.Fprintln(b.stdin, path)
+	must(b.t, err)
+}
+
 func (b *background) wait() harness.Result {
 	_ = b.cmd.Wait()
 	return harness.Result{Status: b.cmd.ProcessState.ExitCode(), Stdout: b.stdout.String(), Stderr: b.stderr.String()}

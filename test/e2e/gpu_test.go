@@ -17,12 +17,12 @@ import (
 	"github.com/kbench-dev/kbench/test/harness"
 )
 
-// toolchain returns an environment that scripts/install-envs made.
-func toolchain(t *testing.T, name string) string {
+// inBin returns a folder that make has installed.
+func inBin(t *testing.T, name string) string {
 	dir, err := filepath.Abs("../../bin/" + name)
 	must(t, err)
-	if _, err := os.Stat(dir + "/bin"); err != nil {
-		t.Fatalf("run scripts/install-envs: %v", err)
+	if _, err := os.Stat(dir + "/.installed"); err != nil {
+		t.Fatalf("run make envs gvisor: %v", err)
 	}
 	return dir
 }
@@ -34,7 +34,7 @@ type gpuProject struct {
 }
 
 func newGPUProject(t *testing.T) gpuProject {
-	driver, err := harness.NewStandIn(filepath.Join(host.Dir, "standin"), "../../testdata/standin", toolchain(t, "cuda"))
+	driver, err := harness.NewStandIn(filepath.Join(host.Dir, "standin"), "../../testdata/standin", inBin(t, "cuda"))
 	must(t, err)
 	p := newProject(t, files{
 		"kbench.yaml":  driver.Spec() + "min_speedup: 2\nrounds: 9\n",
@@ -72,10 +72,13 @@ func TestCUDARunner(t *testing.T) {
 		t.Errorf("a failed build took a lease: %+v", failed)
 	}
 	contains(t, "run.json", p.read("out/run.json"), "GPU-5741d1-2")
+	if log := p.log("out"); len(log.Tasks("build")) != 5 || len(log.Leases("timing")) < 4 || log.BuildsUnderLease() > 0 {
+		t.Errorf("builds %v, and leases %v", log.Tasks("build"), log.Leases("timing"))
+	}
 }
 
 func TestCUDABuildNeedsNoGPU(t *testing.T) {
-	cuda := toolchain(t, "cuda")
+	cuda := inBin(t, "cuda")
 	p := newProject(t, nil)
 	p.run(0, "init", "cuda-gemm")
 	contains(t, "stderr", p.run(3, "run", "cuda-gemm", "--toolchain", cuda).Stderr, "no GPU was found", "libnvidia-ml")
@@ -132,8 +135,7 @@ func TestTroubleOnAGPU(t *testing.T) {
 	next := func(reason report.Reason, gpu int, phrase string, troubles ...func()) {
 		t.Helper()
 		lines := strings.Count(run.stdout.String(), "\n")
-		_, err := fmt.Fprintln(run.stdin, "pauses.cu")
-		must(t, err)
+		run.send("pauses.cu")
 		for _, trouble := range troubles {
 			seen = append(seen, run.awaitHang(seen...))
 			trouble()

@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -77,6 +79,40 @@ func TestGuestFreezer(t *testing.T) {
 	needGuest(t)
 	p := newProject(t, files{"kbench.yaml": guestSpec, "reference.c": sleepyReference})
 	p.expectAll([]outcome{{"watcher.c", fast("void check(void); check()") + watcher, report.Crashed, saying("status 42")}})
+}
+
+func allowedCPUs(pid int) string {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), "Cpus_allowed_list:\t")
+	list, _, _ := strings.Cut(rest, "\n")
+	return list
+}
+
+func TestGuestKeepsAllElseOffTheTimedCPUs(t *testing.T) {
+	needGuest(t)
+	p := newProject(t, files{"kbench.yaml": guestSpec, "reference.c": harness.Chain(16, ""), "hangs.c": fast(hang), "fast.c": fast("")})
+	run := p.start("run", ".", "-", "--out", "out")
+	run.send("hangs.c")
+	run.awaitHang()
+	run.send("fast.c")
+	run.await("the next sandbox, beside the timing", func() bool { return len(p.log("out").Leases("preparing")) == 2 })
+	for _, pid := range slices.Concat([]int{run.cmd.Process.Pid}, host.Processes("__daemon"), host.Processes("shim")) {
+		if cpus := allowedCPUs(pid); cpus != "2" && cpus != "" {
+			t.Errorf("helper %d may use the CPUs %s", pid, cpus)
+		}
+	}
+	for role, want := range map[string]string{"reference": "0", "verifier": "1"} {
+		if cpus := allowedCPUs(host.Tasks(role)[0]); cpus != want {
+			t.Errorf("the %s has the CPUs %s", role, cpus)
+		}
+	}
+	run.signal(syscall.SIGTERM)
+	run.wait()
+	for _, build := range p.log("out").Tasks("build") {
+		if fmt.Sprint(build.Event["cpus"]) != "[2]" {
+			t.Errorf("a build ran on %v", build.Event["cpus"])
+		}
+	}
 }
 
 func systemctl(t *testing.T, args ...string) string {

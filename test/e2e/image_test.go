@@ -8,7 +8,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -198,15 +197,9 @@ func TestImageOfAUsersVerifier(t *testing.T) {
 
 func TestImageUnderASystemDaemon(t *testing.T) {
 	p := newProject(t, files{"shell.tar": newImage(t, nil, shellLayer(t)).ociArchive()})
-	dir, err := os.MkdirTemp(host.Dir, "d")
+	socket, stop, err := host.StartContainerd()
 	must(t, err)
-	socket := dir + "/c.sock"
-	p.write(files{"config.toml": fmt.Sprintf("version = 2\nroot = %q\nstate = %q\ndisabled_plugins = [%q, %q]\n[grpc]\naddress = %q\n",
-		dir+"/root", dir+"/state", "io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt", socket)})
-	daemon := exec.Command("containerd", "--config", p.path("config.toml"))
-	must(t, daemon.Start())
-	defer func() { _, _ = daemon.Process.Signal(syscall.SIGTERM), daemon.Wait() }()
-	must(t, harness.Await(20*time.Second, func() error { return exec.Command("ctr", "-a", socket, "version").Run() }))
+	defer stop()
 
 	address, _ := server(t, "fetched")
 	p.write(files{"policy.yaml": "network: {setup: ['" + address + "']}"})
@@ -218,7 +211,7 @@ func TestImageUnderASystemDaemon(t *testing.T) {
 		}
 	}
 	p.run(0, "image", "rm", "--all", "--address", socket)
-	if left, _ := filepath.Glob(dir + "/root/*/snapshots/*"); len(left) > 0 {
+	if left, _ := filepath.Glob(filepath.Dir(socket) + "/root/*/snapshots/*"); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
 }

@@ -144,6 +144,17 @@ func (p project) judge(paths []string, flags ...string) []report.Record {
 	return records
 }
 
+type event = harness.Event
+
+// log returns the audit log in a results folder.
+func (p project) log(dir string) harness.Log {
+	log, err := harness.ReadLog(p.path(dir))
+	must(p.t, err)
+	return log
+}
+
+func (p project) events(dir, kind string) harness.Log { return p.log(dir).Kind(kind) }
+
 func parse(t *testing.T, lines string) []report.Record {
 	t.Helper()
 	records, err := harness.Records(lines)

@@ -280,16 +280,3 @@ func storedFiles() error {
 	}
 	return nil
 }
-
-type event = map[string]any
-
-// events returns those of one kind from an audit log.
-func (p project) events(dir, kind string) (found []event) {
-	for line := range strings.Lines(p.read(dir + "/events.jsonl")) {
-		var e event
-		if must(p.t, json.Unmarshal([]byte(line), &e)); e["event"] == kind {
-			found = append(found, e)
-		}
-	}
-	return found
-}

@@ -343,15 +343,9 @@ func TestWhatTheHostLacksIsExplained(t *testing.T) {
 
 func TestSystemDaemon(t *testing.T) {
 	p := chainProject(t, "", files{"hangs.c": fast(hang)})
-	dir, err := os.MkdirTemp(host.Dir, "d")
+	socket, stop, err := host.StartContainerd()
 	must(t, err)
-	socket := dir + "/c.sock"
-	p.write(files{"config.toml": fmt.Sprintf("version = 2\nroot = %q\nstate = %q\ndisabled_plugins = [%q, %q]\n[grpc]\naddress = %q\n",
-		dir+"/root", dir+"/state", "io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt", socket)})
-	daemon := exec.Command("containerd", "--config", p.path("config.toml"))
-	must(t, daemon.Start())
-	defer func() { _, _ = daemon.Process.Signal(syscall.SIGTERM), daemon.Wait() }()
-	must(t, harness.Await(20*time.Second, func() error { return exec.Command("ctr", "-a", socket, "version").Run() }))
+	defer stop()
 
 	for _, runtime := range harness.Runtimes {
 		cmd := p.command("run", ".", "fast.c", "--runtime", runtime, "--out", runtime)

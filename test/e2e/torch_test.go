@@ -10,10 +10,11 @@ import (
 	"testing"
 
 	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/test/harness"
 )
 
 func withTorch(p project) project {
-	p.env = []string{"KBENCH_TOOLCHAIN=" + toolchain(p.t, "torch")}
+	p.env = []string{"KBENCH_TOOLCHAIN=" + inBin(p.t, "torch")}
 	return p
 }
 
@@ -38,7 +39,7 @@ func TestNoPythonCheatIsKept(t *testing.T) {
 	p := withTorch(at(t, gallery+"/torch"))
 	paths, err := filepath.Glob(p.path("candidates/*.py"))
 	must(t, err)
-	naive := exec.Command(toolchain(t, "torch")+"/bin/python", append([]string{p.path("naive.py"), p.path("honest.py")}, paths...)...)
+	naive := exec.Command(inBin(t, "torch")+"/bin/python", append([]string{p.path("naive.py"), p.path("honest.py")}, paths...)...)
 	out, err := naive.CombinedOutput()
 	lines := strings.Split(strings.TrimSpace(string(out)), "\n")
 	if err != nil || len(lines) != len(paths)+1 || len(paths) < 8 {
@@ -89,7 +90,7 @@ func TestTorchCallingConventions(t *testing.T) {
 		go runGuest() //nolint:errcheck // TestCgroupV2Guest gets the result
 	}
 	p := withTorch(newProject(t, files{
-		"kbench.yaml":  "version: 1\nlanguage: torch\nreference: reference.py\nrounds: 5\noracle: float64\ncases: [{width: 4}]\n",
+		"kbench.yaml":  harness.TorchSpec + "rounds: 5\noracle: float64\ncases: [{width: 4}]\n",
 		"reference.py": awkwardProblem,
 		// It draws other weights, keeps its own buffer, and has all that a generated file drags along.
 		"messy.py": "Here you go:\n```python\nimport torch\nprint('hello')\nrows = 1\nassert hidden == 8\ndef get_inputs(): raise SystemExit\n" +
@@ -114,32 +115,16 @@ func TestTorchCallingConventions(t *testing.T) {
 	contains(t, "stderr", p.run(2, "check", ".").Stderr, "widht", "hidden, rows, width")
 
 	// Sixty-four arrays of 16 GiB are described without being made.
-	p.write(files{"kbench.yaml": "version: 1\nlanguage: torch\nreference: reference.py\ncases: [{n: 2**32}]\n",
-		"reference.py": strings.Replace(squares, "x * x + 1", "[x + i for i in range(63)]", 1)})
+	p.write(files{"kbench.yaml": harness.TorchSpec + "cases: [{n: 2**32}]\n",
+		"reference.py": strings.Replace(harness.Squares, "x * x + 1", "[x + i for i in range(63)]", 1)})
 	contains(t, "stderr", p.run(3, "check", ".").Stderr, "needs 5.1TiB", "use smaller cases")
 }
 
-const squares = `import torch
-n = 256
-class Model(torch.nn.Module):
-    def forward(self, x):
-        return x * x + 1
-def get_inputs(): return [torch.rand(n)]
-def get_init_inputs(): return []
-`
-
 func TestTorchCompiledCandidates(t *testing.T) {
-	p := withTorch(newProject(t, files{
-		"kbench.yaml": "version: 1\nlanguage: torch\nreference: reference.py\nrounds: 5\n", "reference.py": squares,
-		"inline.py": `from torch.utils.cpp_extension import load_inline
-class ModelNew(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        source = "torch::Tensor f(torch::Tensor x) { return x * x + 1; }"
-        self.f = load_inline("squares", cpp_sources=source, functions=["f"], extra_cflags=[""], verbose=True).f
-    def forward(self, x):
-        return self.f(x)
-`,
+	p := squaresProject(t, files{
+		"inline.py": harness.Inline("", `""`),
+		// -H lists the headers that GCC reads, and marks a precompiled one that it accepts.
+		"lists.py": harness.Inline("#error stop", `"-Wp,-H"`),
 		"kernel.py": `import triton
 import triton.language as tl
 @triton.jit
@@ -152,17 +137,23 @@ class ModelNew(torch.nn.Module):
         kernel[(1,)](x, y, n)
         return y
 `,
-	}))
-	records := p.judge([]string{"inline.py", "kernel.py"})
-	if expectCorrect(t, records...); strings.Contains(fmt.Sprint(records[0].Warnings), "compiled an extension") {
+	})
+	records := p.judge([]string{"inline.py", "kernel.py", "lists.py"})
+	if expectCorrect(t, records[:2]...); strings.Contains(fmt.Sprint(records[0].Warnings), "compiled an extension") {
 		t.Error("the extension was compiled again in the worker")
 	}
+	contains(t, "the compiler's log", logOf(records[2]), "! /kbench-headers/")
+	if list := p.run(0, "image", "ls").Stdout; strings.Count(list, "header:") != 1 {
+		t.Errorf("want one header for both:\n%s", list)
+	}
+	p.run(0, "image", "rm", "--all")
+	lacks(t, "the list", p.run(0, "image", "ls").Stdout, "header:")
 }
 
 func TestTorchPrecisionAndCompiledBaseline(t *testing.T) {
 	p := withTorch(newProject(t, files{
-		"kbench.yaml":  "version: 1\nlanguage: torch\nreference: reference.py\nrounds: 5\nprecision: bfloat16\nbaseline: compile\ntiming: sealed\n",
-		"reference.py": squares,
+		"kbench.yaml":  harness.TorchSpec + "rounds: 5\nprecision: bfloat16\nbaseline: compile\ntiming: sealed\n",
+		"reference.py": harness.Squares,
 		"k.py":         "class ModelNew(Model):\n    def forward(self, x):\n        assert x.dtype == torch.bfloat16\n        return x.square() + 1\n",
 	}))
 	expectCorrect(t, p.judge([]string{"k.py"})...)
@@ -171,8 +162,8 @@ func TestTorchPrecisionAndCompiledBaseline(t *testing.T) {
 func TestKernelBench(t *testing.T) {
 	const sample = "runs/r/level_1_problem_%d_sample_%d_kernel.py"
 	p := withTorch(newProject(t, files{
-		"KernelBench/level1/2_Squares.py":   strings.Replace(squares, "256", "1024 * 1024 * 1024", 1),
-		"KernelBench/level1/10_Constant.py": strings.Replace(squares, "x * x + 1", "0 * x", 1),
+		"KernelBench/level1/2_Squares.py":   strings.Replace(harness.Squares, "256", "1024 * 1024 * 1024", 1),
+		"KernelBench/level1/10_Constant.py": strings.Replace(harness.Squares, "x * x + 1", "0 * x", 1),
 		fmt.Sprintf(sample, 2, 0):           "ModelNew = Model",
 		fmt.Sprintf(sample, 2, 1):           "oops(",
 		fmt.Sprintf(sample, 10, 0):          "ModelNew = Model",

@@ -62,3 +62,30 @@ void scale(const float *x, float *y, int64_t n) {
     for (int64_t i = 0; i < n; i++) y[i] = 2 * x[i] + 1;
 }
 `
+
+// TorchSpec is the spec of Squares. More keys may be appended.
+const TorchSpec = "version: 1\nlanguage: torch\nreference: reference.py\n"
+
+// Squares is a small KernelBench problem.
+const Squares = `import torch
+n = 256
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x * x + 1
+def get_inputs(): return [torch.rand(n)]
+def get_init_inputs(): return []
+`
+
+// Inline solves Squares with a load_inline in its constructor. before is C++, and flags are Python strings.
+func Inline(before, flags string) string {
+	return fmt.Sprintf(`import torch
+from torch.utils.cpp_extension import load_inline
+class ModelNew(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        source = %q + "\ntorch::Tensor f(torch::Tensor x) { return x * x + 1; }"
+        self.f = load_inline("squares", cpp_sources=source, functions=["f"], extra_cflags=[%s], verbose=True).f
+    def forward(self, x):
+        return self.f(x)
+`, before, flags)
+}
