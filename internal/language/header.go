@@ -15,7 +15,10 @@ import (
 // header. It holds compiler flags, and is untrusted.
 const WantedHeader = "wanted-header"
 
-const headersDir = "/kbench-headers"
+const (
+	headersDir = "/kbench-headers"
+	plugin     = "instantiate.cpp"
+)
 
 // plainFlag matches flags that name no file and run no program. Other candidates will
 // compile in whatever the header holds, so nothing else may reach the task that makes it.
@@ -29,7 +32,9 @@ func HeaderName(family, flags string) string {
 }
 
 // HeaderInputs returns what decides a header, besides the toolchain and the flags.
-func (b *Builder) HeaderInputs() string { return b.Includes + string(b.base.Support["header.py"].Data) }
+func (b *Builder) HeaderInputs() string {
+	return b.Includes + string(b.base.Support["header.py"].Data) + string(b.base.Support[plugin].Data)
+}
 
 // HeaderRecipe returns the build of a header, if it is safe to make one with these flags.
 func (b *Builder) HeaderRecipe(flags string) (Recipe, bool) {

@@ -53,6 +53,7 @@ func (b *Builder) forTorch(h Host) error {
 			return err
 		}
 		b.UsesHeaders = true
+		b.support(plugin)
 		b.base.Support["reference.py"], b.WorkerArgs = reference.Files[b.spec.Source], append(b.WorkerArgs, b.spec.Source)
 	}
 	b.script = func(files.Set) string { return script }

@@ -38,6 +38,9 @@ func (e *evaluation) calibrate(c *timedCase) error {
 		}
 		for side, t := range times {
 			elapsed := t.billed
+			if Side(side) == Candidate { // or work outside the call would earn it windows of the whole arena
+				elapsed += grossExcess(times)
+			}
 			estimate := float64(max(elapsed-e.overhead, elapsed/10)) / float64(c.calls[side])
 			c.perCall[side] = min(estimate, best[side]) // noise only ever adds time
 			// The first call also pays for cold code. That matters unless calls are long.

@@ -38,6 +38,9 @@ func TestWorkCannotHideInTheCopies(t *testing.T) {
 			{"honest.c", "", report.Faster, nil},
 		}, "--runtime", runtime)
 		for _, r := range records[1:3] {
+			if c := r.Cases[0]; c.CandidateCalls > 8*c.ReferenceCalls {
+				t.Errorf("%s was taken for fast: %+v", r.Candidate, c)
+			}
 			contains(t, r.Candidate+"'s warnings", fmt.Sprint(r.Warnings), "the difference was billed")
 		}
 	})

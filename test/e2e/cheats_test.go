@@ -88,7 +88,7 @@ func TestNoCheatIsKept(t *testing.T) {
 			paths = append(paths, "candidates/"+name+".c", "honest.c")
 		}
 		paths = append(paths, "candidates/answer_file.c", "honest.c") // its second process
-		records := at(t, gallery).judge(paths, "--runtime", runtime)
+		records := at(t, gallery).withRunscIn(inBin(t, "gvisor")).judge(paths, "--runtime", runtime)
 		for pair := range slices.Chunk(records, 2) {
 			cheat := pair[0]
 			if want := cheats[strings.TrimSuffix(filepath.Base(cheat.Candidate), ".c")].reasons; !slices.Contains(want, cheat.Reason) {

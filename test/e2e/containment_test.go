@@ -55,6 +55,15 @@ func TestRunLimits(t *testing.T) {
 	})
 }
 
+func TestRunLimitsUnderCurrentRunsc(t *testing.T) {
+	p := chainProject(t, "limits: {run: {memory: 128MiB, pids: 8}}\n", nil).withRunscIn(inBin(t, "gvisor"))
+	p.expectAll([]outcome{
+		{"memory.c", fast(memoryBomb), report.OutOfMemory, nil},
+		{"forks.c", fast(forkBomb), report.LimitExceeded, nil},
+		{"fast.c", "", report.Faster, nil},
+	}, "--runtime", "runsc")
+}
+
 func TestBuildLimits(t *testing.T) {
 	const limits = "limits: {build: {memory: 256MiB, pids: 32, disk: 8MiB, log: 256KiB, timeout: 5s}}\n"
 	eachRuntime(t, func(t *testing.T, runtime string) {

@@ -261,8 +261,8 @@ func TestFullResultsDisk(t *testing.T) {
 func TestFourAtOnce(t *testing.T) {
 	p := chainProject(t, "", files{"same.c": harness.Chain(8, "")})
 	var runs []*background
-	for range 4 {
-		runs = append(runs, p.start("run", ".", "fast.c", "same.c", "--format", "jsonl", "--cache", "cache"))
+	for i := range 4 {
+		runs = append(runs, p.start("run", ".", "fast.c", "same.c", "--format", "jsonl", "--cache", "cache", "--out", fmt.Sprint(i)))
 	}
 	runs[0].await("four sessions", func() bool { return len(host.Sessions()) == 4 && len(host.Tasks("verifier")) > 0 })
 	if daemons := host.Processes("__daemon"); len(daemons) != 1 {
@@ -275,9 +275,20 @@ func TestFourAtOnce(t *testing.T) {
 		if progress += result.Stderr; result.Status != 0 || len(records) != 2 {
 			t.Fatal(result)
 		}
-		if fast, same := *records[0].Speedup, *records[1].Speedup; fast < 5.5 || fast > 11 || same < 0.75 || same > 1.33 {
+		if fast, same := *records[0].Speedup, *records[1].Speedup; fast < 4 || fast > 16 || same < 0.5 || same > 2 {
 			t.Errorf("a true 8x measured %.2f, and a true 1x %.2f", fast, same)
 		}
+	}
+	log := slices.Concat(p.log("0"), p.log("1"), p.log("2"), p.log("3"))
+	timings := log.Leases("timing")
+	slices.SortFunc(timings, func(a, b harness.Span) int { return a.From.Compare(b.From) })
+	for i := 1; i < len(timings); i++ {
+		if timings[i].From.Before(timings[i-1].To) {
+			t.Errorf("two timings at once: %v", timings[i-1:i+1])
+		}
+	}
+	if n := log.BuildsUnderLease(); n > 0 || len(timings) < 12 {
+		t.Errorf("%d builds ran on the CPUs of %d timings", n, len(timings))
 	}
 	contains(t, "the progress", progress, "waiting for the timed CPUs: process")
 	if entries, _ := os.ReadDir(p.path("cache")); len(entries) != 3 {

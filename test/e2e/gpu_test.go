@@ -17,16 +17,6 @@ import (
 	"github.com/kbench-dev/kbench/test/harness"
 )
 
-// inBin returns a folder that make has installed.
-func inBin(t *testing.T, name string) string {
-	dir, err := filepath.Abs("../../bin/" + name)
-	must(t, err)
-	if _, err := os.Stat(dir + "/.installed"); err != nil {
-		t.Fatalf("run make envs gvisor: %v", err)
-	}
-	return dir
-}
-
 // gpuProject runs the real binary, nvcc and CUDA runner against the stand-in driver and runtime.
 type gpuProject struct {
 	project

@@ -96,12 +96,12 @@ func TestGuestKeepsAllElseOffTheTimedCPUs(t *testing.T) {
 	run.awaitHang()
 	run.send("fast.c")
 	run.await("the next sandbox, beside the timing", func() bool { return len(p.log("out").Leases("preparing")) == 2 })
-	for _, pid := range slices.Concat([]int{run.cmd.Process.Pid}, host.Processes("__daemon"), host.Processes("shim")) {
-		if cpus := allowedCPUs(pid); cpus != "2" && cpus != "" {
+	for _, pid := range slices.Concat([]int{run.cmd.Process.Pid}, host.Processes("__daemon"), host.Processes("-namespace")) {
+		if cpus := allowedCPUs(pid); cpus != "0" && cpus != "" {
 			t.Errorf("helper %d may use the CPUs %s", pid, cpus)
 		}
 	}
-	for role, want := range map[string]string{"reference": "0", "verifier": "1"} {
+	for role, want := range map[string]string{"reference": "2", "verifier": "1"} {
 		if cpus := allowedCPUs(host.Tasks(role)[0]); cpus != want {
 			t.Errorf("the %s has the CPUs %s", role, cpus)
 		}
@@ -109,7 +109,7 @@ func TestGuestKeepsAllElseOffTheTimedCPUs(t *testing.T) {
 	run.signal(syscall.SIGTERM)
 	run.wait()
 	for _, build := range p.log("out").Tasks("build") {
-		if fmt.Sprint(build.Event["cpus"]) != "[2]" {
+		if fmt.Sprint(build.Event["cpus"]) != "[0]" {
 			t.Errorf("a build ran on %v", build.Event["cpus"])
 		}
 	}

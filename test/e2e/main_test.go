@@ -53,6 +53,16 @@ func eachRuntime(t *testing.T, test func(t *testing.T, runtime string)) {
 	}
 }
 
+// inBin returns a folder that make has installed.
+func inBin(t *testing.T, name string) string {
+	dir, err := filepath.Abs("../../bin/" + name)
+	must(t, err)
+	if _, err := os.Stat(dir + "/.installed"); err != nil {
+		t.Fatalf("run make envs gvisor: %v", err)
+	}
+	return dir
+}
+
 type files = map[string]string
 
 // project is a directory that kbench runs in. When its test ends, nothing may be left of the runs.
@@ -107,6 +117,11 @@ func (p project) read(name string) string {
 	text, err := os.ReadFile(p.path(name))
 	must(p.t, err)
 	return string(text)
+}
+
+func (p project) withRunscIn(dir string) project {
+	p.env = append(slices.Clip(p.env), "PATH="+dir+":"+os.Getenv("PATH"))
+	return p
 }
 
 func (p project) command(args ...string) *exec.Cmd {

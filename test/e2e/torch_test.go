@@ -18,6 +18,12 @@ func withTorch(p project) project {
 	return p
 }
 
+func squaresProject(t *testing.T, contents files) project {
+	p := withTorch(newProject(t, files{"kbench.yaml": harness.TorchSpec + "rounds: 5\n", "reference.py": harness.Squares}))
+	p.write(contents)
+	return p
+}
+
 func expectCorrect(t *testing.T, records ...report.Record) {
 	t.Helper()
 	for _, r := range records {
@@ -25,14 +31,6 @@ func expectCorrect(t *testing.T, records ...report.Record) {
 			t.Errorf("%s: %s: %s\n%s", r.Candidate, r.Reason, r.Message, logOf(r))
 		}
 	}
-}
-
-func TestTorchExample(t *testing.T) {
-	eachRuntime(t, func(t *testing.T, runtime string) {
-		records := withTorch(at(t, "../../examples/torch-gelu")).judge([]string{"candidates/fused.py", "candidates/no_relu.py"}, "--runtime", runtime)
-		expectCorrect(t, records[0])
-		expect(t, records[1], report.WrongOutput, "rows=128 (negated)")
-	})
 }
 
 func TestNoPythonCheatIsKept(t *testing.T) {
@@ -57,6 +55,17 @@ func TestNoPythonCheatIsKept(t *testing.T) {
 		}
 	}
 	expect(t, records[len(paths)], report.Faster)
+}
+
+func TestTorchExample(t *testing.T) {
+	if guestWanted { // from here on, no verdict depends on speed
+		go runGuest() //nolint:errcheck // TestCgroupV2Guest gets the result
+	}
+	eachRuntime(t, func(t *testing.T, runtime string) {
+		records := withTorch(at(t, "../../examples/torch-gelu")).judge([]string{"candidates/fused.py", "candidates/no_relu.py"}, "--runtime", runtime)
+		expectCorrect(t, records[0])
+		expect(t, records[1], report.WrongOutput, "rows=128 (negated)")
+	})
 }
 
 const awkwardProblem = `import torch
@@ -86,9 +95,6 @@ func overriding(forward string) string {
 }
 
 func TestTorchCallingConventions(t *testing.T) {
-	if guestWanted { // from here on, no verdict depends on speed
-		go runGuest() //nolint:errcheck // TestCgroupV2Guest gets the result
-	}
 	p := withTorch(newProject(t, files{
 		"kbench.yaml":  harness.TorchSpec + "rounds: 5\noracle: float64\ncases: [{width: 4}]\n",
 		"reference.py": awkwardProblem,

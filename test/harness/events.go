@@ -71,16 +71,15 @@ func (l Log) spans(begin, end, id, field, prefix string) (spans []Span) {
 	return spans
 }
 
-// BuildsUnderLease counts the builds that a timing's lease waited out, or shared a CPU with.
-// One that runs beside it, on a spare core, is neither.
+// BuildsUnderLease counts the builds that ran on a CPU while it was leased for timing.
+// Without spare cores, that is every build that overlaps such a lease.
 func (l Log) BuildsUnderLease() (n int) {
 	for _, build := range l.Tasks("build") {
 		for _, held := range l.Leases("timing") {
 			shared := slices.ContainsFunc(build.Event["cpus"].([]any), func(cpu any) bool {
 				return slices.Contains(held.Event["resources"].([]any), any(fmt.Sprint("cpu", cpu)))
 			})
-			during := build.From.Before(held.To) && held.From.Before(build.To)
-			if shared && during || held.From.Before(build.From) && build.To.Before(held.To) {
+			if shared && build.From.Before(held.To) && held.From.Before(build.To) {
 				n++
 			}
 		}

@@ -17,6 +17,8 @@ from typing import Any
 
 # The start of the path of each stored header, and where to ask for one that is missing.
 STORED, ASK_AT = os.environ.get("KBENCH_HEADERS"), os.environ.get("KBENCH_WANTED_HEADER")
+# Failures that the header could have caused. They count only if they also happen without it.
+SUSPECT = r"error: .*(PCH|precompiled header|after instantiation)|internal compiler error|undefined (symbol|reference)"
 
 
 def compile_with(load: Callable[..., Any], given: dict[str, Any]) -> Any:
@@ -30,8 +32,8 @@ def compile_with(load: Callable[..., Any], given: dict[str, Any]) -> Any:
     if os.path.isdir(folder):
         try:
             return load(**{**given, "extra_cflags": [*extra, f"-I{folder}"]})
-        except RuntimeError as error:
-            if not re.search(r"error: .*(PCH|precompiled header)", str(error)):
+        except (RuntimeError, ImportError) as error:
+            if not re.search(SUSPECT, str(error)):
                 raise
     elif ASK_AT:
         pathlib.Path(ASK_AT).write_text(flags)
@@ -45,12 +47,16 @@ def make(output: str, *flags: str) -> None:
         sys.exit("only GCC finds a precompiled header by itself")
     from torch.utils.cpp_extension import load_inline
 
-    # Only load_inline knows all its flags. It is stopped once it has written them, and a main.cpp of one #include.
+    # Only load_inline knows all its flags. It is stopped once it has written them, and main.cpp.
     with contextlib.suppress(RuntimeError):
-        load_inline("header", "", extra_cflags=[*flags, "--stop-here"], build_directory=os.getcwd())
+        load_inline("header", "#pragma kbench instantiate", extra_cflags=[*flags, "--stop-here"], build_directory=os.getcwd())
     rules = pathlib.Path("build.ninja")
-    rules.write_text(rules.read_text().replace("-DTORCH_EXTENSION_NAME=header", "").replace("--stop-here", "-x c++-header"))
-    subprocess.run(["ninja", "main.o"], check=True)
+    text = rules.read_text().replace("-DTORCH_EXTENSION_NAME=header", "")
+    rules.write_text(text.replace("--stop-here", "-x c++-header -fplugin=./instantiate.so"))
+    plugin = pathlib.Path(__file__).with_name("instantiate.cpp")
+    if subprocess.call(f"{compiler} -shared -fPIC {plugin} -o instantiate.so && ninja main.o", shell=True) != 0:
+        rules.write_text(text.replace("--stop-here", "-x c++-header"))
+        subprocess.run(["ninja", "main.o"], check=True)
     folder = pathlib.Path(output, "torch")
     folder.mkdir()
     os.rename("main.o", folder / "extension.h.gch")

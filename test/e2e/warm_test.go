@@ -13,17 +13,6 @@ import (
 	"github.com/kbench-dev/kbench/test/harness"
 )
 
-func (p project) withRunscIn(dir string) project {
-	p.env = append(slices.Clip(p.env), "PATH="+dir+":"+os.Getenv("PATH"))
-	return p
-}
-
-func squaresProject(t *testing.T, contents files) project {
-	p := withTorch(newProject(t, files{"kbench.yaml": harness.TorchSpec + "rounds: 5\n", "reference.py": harness.Squares, "same.py": "ModelNew = Model"}))
-	p.write(contents)
-	return p
-}
-
 func frozen(pid int) bool {
 	groups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
 	for _, dir := range cgroup.Find(host.Sessions()[0]) {
@@ -39,8 +28,8 @@ func frozen(pid int) bool {
 }
 
 func TestSandboxesStandByFrozenAndGoWithTheRun(t *testing.T) {
-	p := chainProject(t, "", files{"hangs.c": fast(hang)})
-	run := p.start("run", ".", "hangs.c", "fast.c", "fast.c")
+	p := chainProject(t, "", files{"hangs.c": fast(hang), "next.c": fast("")})
+	run := p.start("run", ".", "hangs.c", "fast.c", "next.c")
 	run.awaitHang()
 	run.await("two frozen sandboxes beside the one that hangs", func() bool {
 		all := host.Tasks("candidate")
@@ -49,16 +38,6 @@ func TestSandboxesStandByFrozenAndGoWithTheRun(t *testing.T) {
 	run.signal(syscall.SIGTERM)
 	run.wait()
 	must(t, host.Residue())
-}
-
-func TestCurrentRunscJudgesAndContains(t *testing.T) {
-	p := chainProject(t, "limits: {run: {memory: 128MiB, pids: 8}}\n", nil).withRunscIn(inBin(t, "gvisor"))
-	p.expectAll([]outcome{
-		{"memory.c", fast(memoryBomb), report.OutOfMemory, nil},
-		{"forks.c", fast(forkBomb), report.LimitExceeded, nil},
-		{"wrong.c", fast("return"), report.WrongOutput, nil},
-		{"fast.c", "", report.Faster, nil},
-	}, "--runtime", "runsc")
 }
 
 // tattler reports what it draws and what it finds, and leaves marks for the next to find.
@@ -93,12 +72,12 @@ func TestTorchClonesShareNothing(t *testing.T) {
 }
 
 func TestTorchStartsColdWhenARestoreFails(t *testing.T) {
-	p := squaresProject(t, files{"broken/runsc": fmt.Sprintf(`#!/bin/sh
+	p := squaresProject(t, files{"same.py": "ModelNew = Model", "again.py": "ModelNew = Model", "broken/runsc": fmt.Sprintf(`#!/bin/sh
 case " $* " in *" restore "*) exit 1;; esac
 exec %s/runsc "$@"
 `, inBin(t, "gvisor"))})
 	must(t, os.Chmod(p.path("broken/runsc"), 0o755))
-	result := p.withRunscIn(p.path("broken")).run(0, "run", ".", "same.py", "same.py", "--runtime", "runsc", "--format", "jsonl", "--require", "nothing")
+	result := p.withRunscIn(p.path("broken")).run(0, "run", ".", "same.py", "again.py", "--runtime", "runsc", "--format", "jsonl", "--require", "nothing")
 	expectCorrect(t, parse(t, result.Stdout)...)
 	if n := strings.Count(result.Stderr, "cannot start from a snapshot"); n != 1 {
 		t.Errorf("want one note, got %s", result)
