@@ -41,7 +41,7 @@ type engine struct {
 	runnerShared    bool          // the workers' directories have the runner
 	snapshotsProbed sync.Once
 	coldStarts      atomic.Bool // snapshots do not work here
-	takeTurns       bool        // builds need the timed CPUs, as there are no others
+	takeTurns       bool        // builds need the timed CPUs, as there are too few others
 	baseline        built
 	broken          *setback // the reference cannot work, so no candidate can be judged
 	verifierRoot    sandbox.Root

@@ -67,7 +67,8 @@ func (e *engine) planLanes(ctx context.Context) error {
 	if len(e.lanes) == 1 {
 		e.warmLane = e.lanes[0]
 	}
-	if e.takeTurns = len(spare) == 0; !e.takeTurns {
+	// One spare core would be slower at all the untimed work than every core is in turns.
+	if e.takeTurns = len(spare) < 2; !e.takeTurns {
 		e.untimed, e.pinned = lease.Threads(spare), true
 	}
 	return nil

@@ -59,6 +59,9 @@ build: {flags: [-O1]}
 limits: {build: {timeout: 10m}, run: {memory: 128MiB, pids: 8, disk: 1MiB, log: 64KiB, timeout: 40s}}
 `
 
+// idle is a hang that leaves the emulator its time.
+const idle = `close(creat("hanging", 0600)); sleep(600)`
+
 func TestGuestPipeline(t *testing.T) {
 	needGuest(t)
 	eachRuntime(t, func(t *testing.T, runtime string) {
@@ -90,18 +93,18 @@ func allowedCPUs(pid int) string {
 
 func TestGuestKeepsAllElseOffTheTimedCPUs(t *testing.T) {
 	needGuest(t)
-	p := newProject(t, files{"kbench.yaml": guestSpec, "reference.c": harness.Chain(16, ""), "hangs.c": fast(hang), "fast.c": fast("")})
+	p := newProject(t, files{"kbench.yaml": guestSpec, "reference.c": harness.Chain(16, ""), "hangs.c": fast(idle), "fast.c": fast("")})
 	run := p.start("run", ".", "-", "--out", "out")
 	run.send("hangs.c")
 	run.awaitHang()
 	run.send("fast.c")
 	run.await("the next sandbox, beside the timing", func() bool { return len(p.log("out").Leases("preparing")) == 2 })
 	for _, pid := range slices.Concat([]int{run.cmd.Process.Pid}, host.Processes("__daemon"), host.Processes("-namespace")) {
-		if cpus := allowedCPUs(pid); cpus != "0" && cpus != "" {
+		if cpus := allowedCPUs(pid); cpus != "0-1" && cpus != "" {
 			t.Errorf("helper %d may use the CPUs %s", pid, cpus)
 		}
 	}
-	for role, want := range map[string]string{"reference": "2", "verifier": "1"} {
+	for role, want := range map[string]string{"reference": "3", "verifier": "2"} {
 		if cpus := allowedCPUs(host.Tasks(role)[0]); cpus != want {
 			t.Errorf("the %s has the CPUs %s", role, cpus)
 		}
@@ -109,7 +112,7 @@ func TestGuestKeepsAllElseOffTheTimedCPUs(t *testing.T) {
 	run.signal(syscall.SIGTERM)
 	run.wait()
 	for _, build := range p.log("out").Tasks("build") {
-		if fmt.Sprint(build.Event["cpus"]) != "[0]" {
+		if strings.ContainsAny(fmt.Sprint(build.Event["cpus"]), "23") {
 			t.Errorf("a build ran on %v", build.Event["cpus"])
 		}
 	}
@@ -125,7 +128,7 @@ func systemctl(t *testing.T, args ...string) string {
 
 func TestGuestCleanUp(t *testing.T) {
 	needGuest(t)
-	p := newProject(t, files{"kbench.yaml": guestSpec, "reference.c": harness.Chain(16, ""), "hangs.c": fast(hang)})
+	p := newProject(t, files{"kbench.yaml": guestSpec, "reference.c": harness.Chain(16, ""), "hangs.c": fast(idle)})
 	hangs := func(cmd *exec.Cmd, parent string) *background {
 		run := p.startCommand(cmd)
 		run.awaitHang()
