@@ -144,6 +144,8 @@ func (l *lane) ready(ctx context.Context, j *job) (s *setback) {
 
 // evaluate concludes the record of a candidate that was built.
 func (l *lane) evaluate(ctx context.Context, j *job, fixed *verifier.Seed) {
+	j.inUse.Lock()
+	defer j.inUse.Unlock()
 	r := &j.record
 	var s *setback
 	var seed verifier.Seed

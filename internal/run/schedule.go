@@ -21,6 +21,7 @@ type job struct {
 	position string // "[3/10] "
 	source   candidate.Source
 	workers  [2]*worker // by side; a bench takes the reference over
+	inUse    sync.Mutex // held by its lane, which an interruption's clean-up must wait for
 	record   report.Record
 	result   *verifier.Result
 	resumed  bool
@@ -172,6 +173,8 @@ func (s *schedule) warmAhead(ctx context.Context, j *job, turn <-chan struct{}) 
 // retire removes the job's sandboxes, in which nothing runs any more. It goes ahead
 // without a lease when the batch is over.
 func (e *engine) retire(ctx context.Context, j *job) {
+	j.inUse.Lock()
+	defer j.inUse.Unlock()
 	if j.workers == [2]*worker{} {
 		return
 	}
