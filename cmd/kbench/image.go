@@ -20,7 +20,7 @@ import (
 func newImage() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "image",
-		Short: "Pull, import, list and remove images and the results of setups",
+		Short: "Pull, import, list and remove images, the results of setups and precompiled headers",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			return fault.Usage("use pull, import, ls or rm", "name what to do with images")

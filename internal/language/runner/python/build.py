@@ -75,9 +75,4 @@ def main(path: str, output: str) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main(*sys.argv[1:])
-    except BaseException as caught:
-        problem.die(caught)
-    sys.stdout.flush()
-    os._exit(0)  # whatever threads the candidate started
+    problem.run(main)

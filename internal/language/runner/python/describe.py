@@ -7,7 +7,6 @@ inputs, outputs and weights. Large problems are described without allocating the
 from __future__ import annotations
 
 import json
-import os
 import pathlib
 import sys
 from collections.abc import Callable
@@ -144,9 +143,4 @@ def main(path: str, output: str) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main(*sys.argv[1:])
-    except BaseException as caught:
-        problem.die(caught)
-    sys.stdout.flush()
-    os._exit(0)
+    problem.run(main)

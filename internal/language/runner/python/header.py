@@ -48,8 +48,9 @@ def make(output: str, *flags: str) -> None:
     from torch.utils.cpp_extension import load_inline
 
     # Only load_inline knows all its flags. It is stopped once it has written them, and main.cpp.
+    source = "#pragma kbench instantiate"
     with contextlib.suppress(RuntimeError):
-        load_inline("header", "#pragma kbench instantiate", extra_cflags=[*flags, "--stop-here"], build_directory=os.getcwd())
+        load_inline("header", source, extra_cflags=[*flags, "--stop-here"], build_directory=os.getcwd())
     rules = pathlib.Path("build.ninja")
     text = rules.read_text().replace("-DTORCH_EXTENSION_NAME=header", "")
     rules.write_text(text.replace("--stop-here", "-x c++-header -fplugin=./instantiate.so"))

@@ -31,6 +31,16 @@ def die(error: BaseException) -> NoReturn:
     os._exit(1)
 
 
+def run(main: Callable[..., None]) -> NoReturn:
+    """Call main with the command's arguments, then exit whatever threads it has started."""
+    try:
+        main(*sys.argv[1:])
+    except BaseException as caught:
+        die(caught)
+    sys.stdout.flush()
+    os._exit(0)
+
+
 def assigned(statement: ast.stmt) -> set[str]:
     """The names that a top-level statement assigns."""
     if not isinstance(statement, (ast.Assign, ast.AnnAssign)):
