@@ -15,6 +15,7 @@ const (
 	// Beyond this ratio of times, the two sides get different numbers of calls.
 	unequalRatio = 4
 	maxWarmUps   = 8
+	maxResizes   = 2
 )
 
 func (e *evaluation) windowTarget() float64 {
@@ -36,13 +37,9 @@ func (e *evaluation) calibrate(c *timedCase) error {
 		if err != nil {
 			return err
 		}
-		for side, t := range times {
-			elapsed := t.billed
-			if Side(side) == Candidate { // or work outside the call would earn it windows of the whole arena
-				elapsed += grossExcess(times)
-			}
-			estimate := float64(max(elapsed-e.overhead, elapsed/10)) / float64(c.calls[side])
-			c.perCall[side] = min(estimate, best[side]) // noise only ever adds time
+		for side := range times {
+			elapsed := billed(times, Side(side))
+			c.perCall[side] = min(e.roughly(elapsed, c.calls[side]), best[side]) // noise only ever adds time
 			// The first call also pays for cold code. That matters unless calls are long.
 			if step > 0 && (float64(elapsed) > e.windowTarget()/5 || c.calls[side] == c.capacity) || elapsed > longestWindow {
 				trusted[side], best[side] = trusted[side]+1, c.perCall[side]
@@ -53,6 +50,41 @@ func (e *evaluation) calibrate(c *timedCase) error {
 		}
 	}
 	return nil
+}
+
+// roughly returns the nanoseconds of one call, even from a window that was mostly overhead.
+func (e *evaluation) roughly(window time.Duration, calls int) float64 {
+	return float64(max(window-e.overhead, window/10)) / float64(calls)
+}
+
+// lengthen sizes a case's windows anew if either side's turned out far too short, as
+// they do after a disturbed warm-up. The overhead would be taken for that side's own time.
+func (e *evaluation) lengthen(timed []*timedCase) (changed bool) {
+	for _, c := range timed {
+		var perCall [2]float64
+		short := false
+		for side, calls := range c.calls {
+			var windows []float64
+			for _, round := range c.times {
+				windows = append(windows, float64(billed(round, Side(side))))
+			}
+			window := median(windows)
+			perCall[side] = e.roughly(time.Duration(window), calls)
+			short = short || window < e.windowTarget()/2 && calls < c.capacity
+		}
+		if short {
+			c.perCall, c.calls, changed = perCall, callsPerWindow(perCall, e.windowTarget(), c.capacity), true
+		}
+	}
+	return changed
+}
+
+// billed counts a candidate's work outside the call, which would otherwise earn it windows of the whole arena.
+func billed(round [2]timing, side Side) time.Duration {
+	if side == Candidate {
+		return round[side].billed + grossExcess(round)
+	}
+	return round[side].billed
 }
 
 func callsPerWindow(perCall [2]float64, target float64, capacity int) (n [2]int) {

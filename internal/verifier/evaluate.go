@@ -78,6 +78,11 @@ func (b *bench) evaluate(seed Seed) (*Result, error) {
 	if err := e.time(timed, rounds, "round"); err != nil {
 		return nil, err
 	}
+	for i := 0; i < maxResizes && e.lengthen(timed); i++ {
+		if err := e.time(timed, rounds, fmt.Sprint("longer", i)); err != nil {
+			return nil, err
+		}
+	}
 	// A candidate that stalls its warm-up gets short windows, which may suit the
 	// caches better. If it then turns out not to be slow, it is timed like the reference.
 	if unequal := slices.DeleteFunc(slices.Clone(timed), func(c *timedCase) bool { return !c.stalled(e.overhead) }); len(unequal) > 0 {

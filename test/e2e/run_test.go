@@ -276,6 +276,19 @@ func TestMuchFasterCandidatesAreSampled(t *testing.T) {
 	}
 }
 
+func TestADisturbedWarmUpFavoursNeitherSide(t *testing.T) {
+	stalling := func(calls int) string {
+		return "#include <unistd.h>\n" + strings.Replace(harness.Stream, "{\n", fmt.Sprintf("{ static int calls; if (calls++ < %d) usleep(60000);\n", calls), 1)
+	}
+	// The reference's first 20 calls are the spec's test.
+	p := newProject(t, files{"kbench.yaml": harness.StreamSpec, "reference.c": stalling(23), "same.c": harness.Stream, "stalls.c": stalling(3)})
+	for _, r := range p.judge([]string{"same.c", "stalls.c"}) {
+		if c := r.Cases[0]; *r.Speedup > 2 || *r.Speedup < 0.5 || c.ReferenceCalls != c.CandidateCalls {
+			t.Errorf("%s measures %.2f, with %d calls against %d", r.Candidate, *r.Speedup, c.CandidateCalls, c.ReferenceCalls)
+		}
+	}
+}
+
 func TestBuildCache(t *testing.T) {
 	p := chainProject(t, "toolchains: [tools]\n", files{"bad.c": "int broken(", "renamed.c": fast(""), "tools/include/a.h": "1"})
 	build := func(status int, want string, args ...string) {
