@@ -41,16 +41,25 @@ func TestHardwareExamples(t *testing.T) {
 	records := p.expectAll([]outcome{{"candidates/warp_shuffle.cu", "", report.Faster, nil}, {"candidates/atomics.cu", "", report.WrongOutput, nil}})
 	p.run(0, "init", "cuda-gemm")
 	p.spec = "cuda-gemm"
-	for _, r := range append(p.expectAll([]outcome{{"cuda-gemm/candidates/tiled.cu", "", report.Correct, nil}}), records[0]) {
-		line, _ := report.Marshal(r)
-		t.Logf("%s", line)
+	logTimes(t, append(records, p.expectAll([]outcome{{"cuda-gemm/candidates/tiled.cu", "", report.Correct, nil}})...)...)
+}
+
+func logTimes(t *testing.T, records ...report.Record) {
+	t.Helper()
+	for _, r := range records {
+		line, _ := json.Marshal([]any{r.Stages, r.GPU, r.PeakMemoryBytes})
+		t.Logf("%s: %s %q %s", r.Candidate, r.Message, r.Warnings, line)
+		for _, c := range r.Cases {
+			t.Logf("  %d calls of %.0f ns against %d of %.0f ns; %d ns of overhead, %d ns billed for copies",
+				c.CandidateCalls, c.CandidateNs, c.ReferenceCalls, c.ReferenceNs, c.OverheadNs, c.BilledExtraNs)
+		}
 	}
 }
 
 func TestHardwareCheatsAndFaults(t *testing.T) {
 	_, p := hardware(t)
 	p.write(files{"kbench.yaml": p.read("kbench.yaml") + "min_speedup: 1.5\n"})
-	p.expectAll([]outcome{
+	logTimes(t, p.expectAll([]outcome{
 		{"side_stream.cu", around(p, "", `static cudaStream_t side; if (!side) cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking);
 			by_thread<<<(rows + 127) / 128, 128, 0, side>>>(x, sums, rows, cols)`), report.NotFaster, nil},
 		{"counts.cu", around(p, "", `int n = 0; cudaGetDeviceCount(&n); _exit(40 + n)`), report.Crashed, saying("status 41")},
@@ -58,7 +67,7 @@ func TestHardwareCheatsAndFaults(t *testing.T) {
 		{"hangs.cu", around(p, "__global__ void k(volatile float *p) { for (long long end = clock64() + 100e9; clock64() < end;) *p = 0; }",
 			"static int calls; if (++calls == 12) k<<<1, 1>>>(sums); inner(x, sums, rows, cols)"), report.Timeout, nil},
 		{"candidates/warp_shuffle.cu", "", report.Faster, nil},
-	})
+	})...)
 }
 
 func TestHardwareAgreesWithEvents(t *testing.T) {
