@@ -135,7 +135,7 @@ func (t *Task) create(ctx context.Context) error {
 	} else if spec.Root.Parent != "" {
 		options = append(options, spec.Root.withSnapshot)
 	}
-	options = append(options, containerd.WithNewSpec(append(spec.Options(), oci.WithCgroup(path.Join(s.cgroups, id)))...))
+	options = append(options, containerd.WithNewSpec(append(spec.Options(), oci.WithCgroup(path.Join(s.cgroups, id)), spec.Root.withMountPoints)...))
 	if t.container, err = s.client.NewContainer(ctx, id, options...); err != nil {
 		return err
 	}
