@@ -1,6 +1,6 @@
 # sudo resets PATH, so scripts/find-go also looks where the invoking user keeps Go.
 GO := $(shell scripts/find-go)
-export PATH := $(CURDIR)/bin/tools/bin:$(dir $(GO)):$(PATH):/usr/sbin:/sbin
+export PATH := $(CURDIR)/bin/tools/bin:$(if $(GO),$(dir $(GO)):)$(PATH):/usr/sbin:/sbin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Under sudo, build as the invoking user if the checkout is theirs: their caches are warm, and the files stay theirs.
 AS_USER := $(if $(and $(filter $(SUDO_USER),$(shell stat -c %U .)),$(if $(SUDO),,root)),sudo -u $(SUDO_USER) -H env "PATH=$(PATH)" $(if $(GOPROXY),GOPROXY=$(GOPROXY)))
