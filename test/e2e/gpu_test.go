@@ -164,7 +164,7 @@ func TestEightProcessesOnFourGPUs(t *testing.T) {
 	p.run(0, "build", ".", "fast.cu")
 	var runs []*background
 	for i := range 8 {
-		runs = append(runs, p.start("run", ".", "fast.cu", "--format", "jsonl", "--gpus", fmt.Sprint(i%4)))
+		runs = append(runs, p.start("run", ".", "fast.cu", "--format", "jsonl", "--require", "nothing", "--gpus", fmt.Sprint(i%4)))
 	}
 	random, killed, holders := rand.New(rand.NewPCG(1, 2)), map[int]bool{}, map[string]bool{}
 	session := regexp.MustCompile(`kbench-[0-9a-f]+`)
@@ -194,7 +194,8 @@ func TestEightProcessesOnFourGPUs(t *testing.T) {
 		return !slices.ContainsFunc(runs, func(r *background) bool { return !killed[r.cmd.Process.Pid] && r.stdout.String() == "" })
 	})
 	for _, run := range runs {
-		if result := run.wait(); !killed[run.cmd.Process.Pid] && result.Status != 0 {
+		// This test's own polling takes the timed CPUs, so the speed that they measure means little.
+		if result := run.wait(); !killed[run.cmd.Process.Pid] && (result.Status != 0 || !strings.Contains(result.Stdout, `"correct":true`)) {
 			t.Error(result)
 		}
 	}
