@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	continuity "github.com/containerd/continuity/fs"
+
+	"github.com/kbench-dev/kbench/internal/fault"
 )
 
 // Lookup returns the first of the programs that a task's PATH has, or "". Earlier
@@ -39,6 +41,33 @@ func (h *View) Lookup(patterns ...string) string {
 		}
 	}
 	return ""
+}
+
+// CheckLinks refuses a toolchain's program that is a link to what tasks cannot see, as a
+// virtual environment's python often is. Lookup would pass over it for the system's.
+func (h *View) CheckLinks(name string) error {
+	for _, toolchain := range h.toolchains {
+		program := filepath.Join(toolchain, "bin", name)
+		if info, _ := os.Lstat(program); info == nil || h.image != nil { // an image may have the target
+			continue
+		}
+		for hop, hops := program, 0; hops < 40; hops++ {
+			if !h.sees(hop) && !slices.ContainsFunc(systemPaths, func(dir string) bool { return within(hop, dir) }) {
+				return fault.Usage(fmt.Sprintf("add its installation too: --toolchain %s --toolchain %s", toolchain, filepath.Dir(filepath.Dir(hop))),
+					"%s is a link to %s, which tasks cannot see", program, hop)
+			}
+			next, _ := os.Readlink(hop)
+			if next == "" { // no link
+				break
+			}
+			if !filepath.IsAbs(next) {
+				next = filepath.Join(resolve(filepath.Dir(hop)), next)
+			}
+			hop = next
+		}
+		break
+	}
+	return nil
 }
 
 func firstMatch(patterns, names []string) string {
