@@ -179,7 +179,10 @@ func (e *engine) judgeAll(ctx context.Context, jobs iter.Seq[*job], seed *verifi
 	running.Go(func() {
 		defer close(ordered)
 		for j := range jobs {
-			if j.pending() && e.broken != nil {
+			// Where the reference does not build either, the toolchain may be what is wrong.
+			unproved := e.baseline.setback != nil && j.setback != nil && j.setback.reason == report.BuildFailed
+			if e.broken != nil && (j.pending() || unproved) {
+				j.record.Correct = nil
 				e.broken.record(&j.record)
 			}
 			if j.pending() {
