@@ -34,8 +34,9 @@ type lane struct {
 	devices   oci.SpecOpts
 	dirs      [2]string // of its workers, by side
 	bench     *bench
-	templates [2]template // by side
-	retired   *setback    // its GPU has failed
+	templates [2]template        // by side
+	retired   *setback           // its GPU has failed
+	compiled  *sandbox.Workspace // what torch.compile made for its last reference, for the next; may be nil
 }
 
 func (l *lane) close() {

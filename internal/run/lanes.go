@@ -96,6 +96,11 @@ func (e *engine) makeWorkerDirs() (err error) {
 				return err
 			}
 		}
+		if e.spec.Torch.Compile {
+			if l.compiled, err = e.session.NewWorkspace(policy.Reference, e.policy.Limits.Run.Disk); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

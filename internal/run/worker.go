@@ -39,6 +39,8 @@ func (u *undo) run() {
 
 var roles = [2]policy.Role{verifier.Reference: policy.Reference, verifier.Candidate: policy.Candidate}
 
+const compiledDir = "/kbench-compiled"
+
 // newWorker returns a frozen sandbox with no code under test in it yet. Both sides
 // get the same image, runtime, limits and GPU.
 func (l *lane) newWorker(ctx context.Context, side verifier.Side, j *job, cpus []int) (*worker, error) {
@@ -61,6 +63,10 @@ func (l *lane) newWorker(ctx context.Context, side verifier.Side, j *job, cpus [
 	task.Env = slices.Concat(builder.WorkerEnv, []string{fmt.Sprint("OMP_NUM_THREADS=", len(cpus))}, task.Env)
 	// All of it belongs to root, so only the arena can be written.
 	task.Mounts = append(task.Mounts, sandbox.Writable(l.dirs[side], language.SupportDir))
+	if side == verifier.Reference && l.compiled != nil {
+		task.Mounts = append(task.Mounts, sandbox.Writable(l.compiled.Path(sandbox.WorkDir), compiledDir))
+		task.Env = slices.Concat([]string{"TORCHINDUCTOR_CACHE_DIR=" + compiledDir}, task.Env)
+	}
 	w, err := l.standBy(ctx, side, task, builder.Gated)
 	if err != nil {
 		return nil, err
