@@ -11,6 +11,14 @@ var errorLine = regexp.MustCompile(`(?m)^.*(?:\b[eE]rror\b[: ]|undefined referen
 
 var pythonError = regexp.MustCompile(`(?m)^(?:error|[\w.]*(?:Error|Exception|Exit))\b.*$`)
 
+// PythonError returns the first line of the last exception in a log, or "". CUDA's errors go on for several lines of general advice.
+func PythonError(log string) string {
+	if lines := pythonError.FindAllString(log, -1); len(lines) > 0 {
+		return lines[len(lines)-1]
+	}
+	return ""
+}
+
 // Relabel makes a log name the user's file instead of its copy in the task.
 func Relabel(s *spec.Spec, log, main string) string {
 	copied := regexp.MustCompile(`(?m)(^|from |File "|^error: )(?:\./|/kbench/artifact/source/)?` + regexp.QuoteMeta(s.Source) + `([:("])`)
@@ -19,10 +27,8 @@ func Relabel(s *spec.Spec, log, main string) string {
 
 // Diagnose returns the line of a failed build's log that best says why, or "".
 func Diagnose(s *spec.Spec, log string) string {
-	if s.Language == spec.PyTorch {
-		if lines := pythonError.FindAllString(log, -1); len(lines) > 0 && !strings.Contains(log, "CompileError") {
-			return strings.TrimPrefix(lines[len(lines)-1], "error: ")
-		}
+	if line := PythonError(log); s.Language == spec.PyTorch && line != "" && !strings.Contains(log, "CompileError") {
+		return strings.TrimPrefix(line, "error: ")
 	}
 	if strings.Contains(log, "required symbol `"+s.Entry+"' not defined") {
 		return "the entry is not defined; it must be " + Signature(s) + ", and not static"

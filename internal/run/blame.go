@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
@@ -113,7 +115,11 @@ func blameWorker(found *verifier.Fault, o sandbox.Outcome, limits policy.Limits)
 		return nil
 	case found.Reason == report.Crashed:
 		s = &setback{reason: report.Crashed, message: describeExit(o.Status) + " " + where}
-		if line := lastLine(o.Log); line != "" {
+		line := lastLine(o.Log)
+		if o.Status == 1 { // as Python exits
+			line = cmp.Or(report.Clip(language.PythonError(o.Log), 200), line)
+		}
+		if line != "" {
 			s.message += ": " + line
 		}
 	case found.Reason == report.Timeout:
