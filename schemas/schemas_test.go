@@ -101,7 +101,7 @@ func TestMistakesAreRefusedAsKbenchRefusesThem(t *testing.T) {
 		strings.Replace(minimal, "entry: k\n", "", 1), strings.Replace(minimal, "float32", "float", 1),
 		strings.Replace(minimal, ", shape: [n]", "", 1), strings.Replace(minimal, "out:", "in: int8, out:", 1),
 	}
-	for _, line := range []string{"rounds: 4", "gate: all", "min_speedup: -1", "min_sppedup: 1", "tolerance: {rtoll: 1}",
+	for _, line := range []string{"rounds: 4", "window_data: lots", "gate: all", "min_speedup: -1", "min_sppedup: 1", "tolerance: {rtoll: 1}",
 		"limits: {run: {memory: lots}}", "limits: {run: {timeout: 3 days}}", "build: {flags: -O2}", "env: {1A: x}", "precision: float16", "run: [./main]"} {
 		documents = append(documents, minimal+line)
 	}

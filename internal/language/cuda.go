@@ -47,5 +47,16 @@ func (b *Builder) nvcc(compiler, linker, found []string) (library, runner string
 	if path.Ext(b.spec.Source) != ".cu" {
 		args = append(args, "-x", "cu")
 	}
-	return shell(args...), shell(append(common, "-O2", "-DKBENCH_CUDA", "--no-device-link", SupportDir+"/library.c", "-o", sharedOutput+Runner, "-ldl")...), err
+	runner = shell(append(common, "-O2", "-DKBENCH_CUDA", "--no-device-link", SupportDir+"/library.c", "-o", sharedOutput+Runner, "-ldl")...)
+	return shell(args...), b.exchanger() + runner, err
+}
+
+// exchanger returns the step of the reference's build that gives both workers exchange.ptx.
+func (b *Builder) exchanger() string {
+	const name = "exchange.ptx"
+	if !b.reference || !b.spec.GPU {
+		return ""
+	}
+	b.support(name)
+	return shell("cp", path.Join(SupportDir, name), sharedOutput) + " && "
 }

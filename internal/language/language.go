@@ -19,7 +19,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
-//go:embed runner/*.c runner/*.cpp runner/*.h runner/python/*.py
+//go:embed runner/*.c runner/*.cpp runner/*.h runner/*.ptx runner/python/*.py
 var runners embed.FS
 
 // What kbench puts in builds and workers.

@@ -46,7 +46,7 @@ func (b *Builder) forTorch(h Host) error {
 		launcher := fmt.Sprintf(launcherScript, SupportDir, shell(b.Compiler))
 		b.base.Support[Runner], b.base.Product = files.File{Data: []byte(launcher), Executable: true}, SignatureFile
 		script = fmt.Sprintf("mkdir %[1]s && cp %[2]s/*.py %[2]s/%[3]s %[1]s && ", sharedOutput, SupportDir, Runner) +
-			b.allocator(h) + shell(b.Compiler, SupportDir+"/describe.py", b.spec.Source, sharedOutput)
+			b.exchanger() + b.allocator(h) + shell(b.Compiler, SupportDir+"/describe.py", b.spec.Source, sharedOutput)
 	} else {
 		reference, err := ReadReference(b.spec)
 		if err != nil {

@@ -38,10 +38,10 @@ func parseLimits(n yamlfile.Node) Limits {
 	m := n.Fields("cpus", "memory", "pids", "disk", "log", "timeout")
 	return Limits{
 		CPUs:    m.Get("cpus").Int(0, 1, 4096),
-		Memory:  parseSize(m.Get("memory"), 8<<20),
+		Memory:  ReadSize(m.Get("memory"), 8<<20),
 		Pids:    m.Get("pids").Int(0, 1, 1<<20),
-		Disk:    parseSize(m.Get("disk"), 4<<10),
-		Log:     parseSize(m.Get("log"), 1),
+		Disk:    ReadSize(m.Get("disk"), 4<<10),
+		Log:     ReadSize(m.Get("log"), 1),
 		Timeout: parseTimeout(m.Get("timeout")),
 	}
 }
@@ -99,7 +99,8 @@ func (s Size) String() string {
 	return strings.TrimSuffix(strconv.FormatFloat(v, 'f', 1, 64), ".0") + unit
 }
 
-func parseSize(n yamlfile.Node, least Size) Size {
+// ReadSize reads a size from a file. It is 0 if absent.
+func ReadSize(n yamlfile.Node, least Size) Size {
 	text := n.Text("")
 	if !n.Present() {
 		return 0

@@ -14,7 +14,7 @@ import (
 )
 
 var commonKeys = []string{"version", "language", "reference", "cases", "edge_cases", "name", "device", "candidates", "source",
-	"min_speedup", "gate", "rounds", "allow_trivial", "build", "image", "toolchains", "env", "setup", "policy", "limits", "timing", "verifier"}
+	"min_speedup", "gate", "rounds", "window_data", "allow_trivial", "build", "image", "toolchains", "env", "setup", "policy", "limits", "timing", "verifier"}
 
 var nativeKeys = []string{"entry", "args", "prepare", "tolerance"}
 

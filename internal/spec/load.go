@@ -122,7 +122,12 @@ func (s *Spec) parseReference(m yamlfile.Map, dir folder) {
 func (s *Spec) parseTiming(m yamlfile.Map) {
 	s.GPU = m.Get("device").OneOf(map[bool]string{true: "gpu", false: "cpu"}[s.Language == CUDA], "cpu", "gpu") == "gpu"
 	s.Audited = m.Get("timing").OneOf(map[bool]string{true: "audited", false: "sealed"}[s.GPU || s.Language == PyTorch], "sealed", "audited") == "audited"
+	s.WindowBytes = int(policy.ReadSize(m.Get("window_data"), 1<<20))
 	switch {
+	case s.WindowBytes > MaxArrayBytes:
+		m.Get("window_data").Failf("lower it", "is more than %s", policy.Size(MaxArrayBytes))
+	case s.WindowBytes > 0 && s.Language == Programs:
+		m.Get("window_data").Failf("remove it", "does not apply to `language: program`")
 	case s.GPU && s.Language != CUDA && s.Language != PyTorch:
 		m.Get("device").Failf("use `language: cuda` or `language: torch`", "%s runs only on the CPU", s.Language)
 	case !s.GPU && s.Language == CUDA:

@@ -53,6 +53,7 @@ type Problem struct {
 	MinSpeedup   float64
 	GateEach     bool
 	Rounds       int // 0 leaves it to the verifier
+	WindowBytes  int // likewise
 	AllowTrivial bool
 	GPU          bool
 	Audited      bool

@@ -57,20 +57,23 @@ func (w *window) audit(side Side, n int, timeout limit) (t timing, err error) {
 	call, probe := w.request(arena.Call, n), w.request(arena.Probe, n)
 	call.Chunks = w.spoil(side, n)
 	w.secretChunks(probesPerWindow*min(n, 1), n, spec.Arg.IsOutput, func(arg, slot, start, size int) {
+		if element := w.args[arg].Type.Size(); w.bench.Generated { // a tensor's elements need not be adjacent
+			start, size = start+element*w.random.IntN(size/element), element
+		}
 		probe.Chunks = append(probe.Chunks, arena.Chunk{Offset: w.placed.offset(arg, slot) + start, Data: make([]byte, size)})
 	})
 
-	if t.unbilled[0], err = worker.begin(w.request(arena.CopyIn, copied), timeout); err != nil {
+	if t.unbilled[copyInPhase], err = worker.begin(w.request(arena.CopyIn, copied), timeout); err != nil {
 		return t, err
 	}
 	if t.billed, err = worker.exchange(call, timeout); err != nil {
 		return t, err
 	}
-	if t.unbilled[1], err = worker.exchange(probe, timeout); err != nil {
+	if t.unbilled[probePhase], err = worker.exchange(probe, timeout); err != nil {
 		return t, err
 	}
 	probed := worker.arena.Probed()
-	if t.unbilled[2], err = worker.end(w.request(arena.CopyOut, copied), timeout); err != nil {
+	if t.unbilled[copyOutPhase], err = worker.end(w.request(arena.CopyOut, copied), timeout); err != nil {
 		return t, err
 	}
 	for i, chunk := range probe.Chunks {

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// These cap the data of one window, unless a single call needs more.
+	// These cap the data of one window, unless the spec says otherwise or a single call needs more.
 	cpuWindowBytes = 48 << 20
 	gpuWindowBytes = 256 << 20
 	// StreamBytes bounds a program's input, and its output.
@@ -45,6 +45,8 @@ func callBytes(p *spec.Problem, c spec.Case) (total int) {
 
 func windowBytes(p *spec.Problem) int {
 	switch {
+	case p.WindowBytes > 0:
+		return p.WindowBytes
 	case p.GPU:
 		return gpuWindowBytes
 	case hasStreams(p):

@@ -50,13 +50,13 @@ func (c *timedCase) callTime(round [2]timing, side Side, overhead time.Duration)
 	return netTime(elapsed, overhead, c.calls[side])
 }
 
-// ratios returns each round's speedup, and the same if the candidate had somehow
-// used all of the overhead for work.
+// ratios returns each round's speedup, and the same if the candidate had used all of
+// the overhead for work, and the probe too: a GPU that it did not wait for runs on into that.
 func (c *timedCase) ratios(overhead time.Duration) (ratios, cautious []float64) {
 	for _, t := range c.times {
 		reference := c.callTime(t, Reference, overhead)
 		ratios = append(ratios, reference/c.callTime(t, Candidate, overhead))
-		cautious = append(cautious, reference/c.callTime(t, Candidate, 0))
+		cautious = append(cautious, reference/(c.callTime(t, Candidate, 0)+float64(t[Candidate].unbilled[probePhase])/float64(c.calls[Candidate])))
 	}
 	return ratios, cautious
 }
@@ -107,8 +107,8 @@ func (e *evaluation) judge(timed []*timedCase) *Result {
 	r := &Result{Estimate: combine(timed, e.overhead)}
 	for _, c := range timed {
 		r.Cases = append(r.Cases, c.report(e.overhead))
-		if window := r.Cases[len(r.Cases)-1].CandidateNs * float64(c.calls[Candidate]); window < 5*float64(e.overhead) {
-			e.warn("case %s does too little work for its data to be timed well, so its speedup is understated", c.Name)
+		if window := r.Cases[len(r.Cases)-1].CandidateNs * float64(c.calls[Candidate]); window < 9*float64(e.overhead) {
+			e.warn("case %s does too little work for its data to be timed well, so its speedup is understated%s", c.Name, e.advice(c))
 		}
 		if float64(c.extra) > 0.05*r.Cases[len(r.Cases)-1].CandidateNs*float64(c.calls[Candidate]) {
 			e.warn("in case %s its copies took longer than the reference's, and the difference was billed", c.Name)
@@ -118,6 +118,14 @@ func (e *evaluation) judge(timed []*timedCase) *Result {
 	r.Reason, r.Message = decide(r.Estimate, r.Cases, e.MinSpeedup, e.GateEach)
 	r.Warnings = e.warnings
 	return r
+}
+
+// advice names the key that would lengthen a case's windows, if there is one.
+func (e *evaluation) advice(c *timedCase) string {
+	if hasStreams(&e.Problem) || c.calls[Candidate] < windowBytes(&e.Problem)/callBytes(&e.Problem, c.Case) {
+		return ""
+	}
+	return "; raise window_data"
 }
 
 // decide keeps only what is proved: the whole interval must reach least.

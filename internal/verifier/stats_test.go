@@ -38,6 +38,18 @@ func TestOverheadNeverHelpsTheLowerBound(t *testing.T) {
 	}
 }
 
+func TestWorkLeftForTheProbeProvesNothing(t *testing.T) {
+	const us = time.Microsecond
+	c := steady(1, 80*us, 65*us) // the same code, which stops waiting for the GPU 15 us early
+	for i := range c.times {
+		c.times[i][Reference].unbilled[probePhase], c.times[i][Candidate].unbilled[probePhase] = 10*us, 15*us
+	}
+	c.extra = excess(c.times)
+	if e := combine([]*timedCase{c}, 0); *e.Speedup < 1.2 || math.Abs(*e.Low-1) > 1e-9 {
+		t.Error(e)
+	}
+}
+
 func TestIntervalRunsFromFourthToTwelfth(t *testing.T) {
 	ratios := []float64{15, 3, 1, 14, 2, 13, 4, 12, 5, 11, 6, 10, 7, 9, 8}
 	if e := estimate(ratios, ratios); *e.Low != 4 || *e.Speedup != 8 || *e.High != 12 || ratios[0] != 15 {

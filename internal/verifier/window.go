@@ -171,8 +171,14 @@ func (w *window) request(op arena.Op, n int) arena.Request {
 // timing is how long a window took.
 type timing struct {
 	billed   time.Duration
-	unbilled [3]time.Duration // at the audited level: copy-in, probe and copy-out
+	unbilled [3]time.Duration // at the audited level, by phase
 }
+
+const (
+	copyInPhase = iota
+	probePhase
+	copyOutPhase
+)
 
 // run has one side make the selected calls, and times them.
 func (w *window) run(side Side, selected calls, timeout limit) (t timing, err error) {

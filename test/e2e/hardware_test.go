@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -16,14 +17,15 @@ import (
 	"github.com/kbench-dev/kbench/internal/sandbox"
 )
 
-// hardware returns the first real GPU, and a project that holds the reduction example.
+// hardware returns the first real GPU, and a project that holds the reduction example. The tests that
+// need no precise times run in parallel and queue for it, so what is left behind is checked only at the end.
 func hardware(t *testing.T) (*gpu.Device, project) {
 	if os.Getenv("KBENCH_E2E") != "gpu" {
 		t.Skip("`make test-gpu` runs this")
 	}
 	devices, err := gpu.Find()
 	must(t, err)
-	p := newProject(t, nil)
+	p := project{t: t, dir: t.TempDir(), spec: "."}
 	p.env = []string{"KBENCH_GPUS=" + devices[0].UUID, "LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH")}
 	p.run(0, "init", "--example", "cuda-reduction")
 	p.write(files{"kbench.yaml": p.read("kbench.yaml") + "env: {NVIDIA_VISIBLE_DEVICES: all}\nlimits: {build: {timeout: 40s}, run: {timeout: 10s}}\n"})
@@ -47,8 +49,8 @@ func TestHardwareExamples(t *testing.T) {
 func logTimes(t *testing.T, records ...report.Record) {
 	t.Helper()
 	for _, r := range records {
-		line, _ := json.Marshal([]any{r.Stages, r.GPU, r.PeakMemoryBytes})
-		t.Logf("%s: %s %q %s", r.Candidate, r.Message, r.Warnings, line)
+		line, _ := json.Marshal(r.Stages)
+		t.Logf("%s: %s (%d warnings) %s", r.Candidate, r.Message, len(r.Warnings), line)
 		for _, c := range r.Cases {
 			t.Logf("  %d calls of %.0f ns against %d of %.0f ns; %d ns of overhead, %d ns billed for copies",
 				c.CandidateCalls, c.CandidateNs, c.ReferenceCalls, c.ReferenceNs, c.OverheadNs, c.BilledExtraNs)
@@ -58,7 +60,8 @@ func logTimes(t *testing.T, records ...report.Record) {
 
 func TestHardwareCheatsAndFaults(t *testing.T) {
 	_, p := hardware(t)
-	p.write(files{"kbench.yaml": p.read("kbench.yaml") + "min_speedup: 1.5\n"})
+	t.Parallel()
+	p.write(files{"kbench.yaml": p.read("kbench.yaml") + "min_speedup: 1.5\nrounds: 7\n"})
 	logTimes(t, p.expectAll([]outcome{
 		{"side_stream.cu", around(p, "", `static cudaStream_t side; if (!side) cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking);
 			by_thread<<<(rows + 127) / 128, 128, 0, side>>>(x, sums, rows, cols)`), report.NotFaster, nil},
@@ -68,6 +71,87 @@ func TestHardwareCheatsAndFaults(t *testing.T) {
 			"static int calls; if (++calls == 12) k<<<1, 1>>>(sums); inner(x, sums, rows, cols)"), report.Timeout, nil},
 		{"candidates/warp_shuffle.cu", "", report.Faster, nil},
 	})...)
+}
+
+// hooks points the runner's calls of cudaDeviceSynchronize at hook(), once install() has run.
+const hooks = `#include <link.h>
+#include <sys/mman.h>
+static cudaError_t hook();
+static void install() {
+    static int found;
+    if (!found) dl_iterate_phdr([](dl_phdr_info *runner, size_t, void *) {
+        for (auto *p = runner->dlpi_phdr; p < runner->dlpi_phdr + runner->dlpi_phnum; p++) {
+            if (p->p_type != PT_LOAD || !(p->p_flags & PF_W)) continue;
+            size_t start = (runner->dlpi_addr + p->p_vaddr) & ~4095ul, end = runner->dlpi_addr + p->p_vaddr + p->p_filesz;
+            mprotect((void *)start, end - start, PROT_READ | PROT_WRITE);
+            for (void **word = (void **)start; word < (void **)end; word++)
+                if (*word == (void *)cudaDeviceSynchronize) *word = (void *)hook, found++;
+        }
+        return 1;
+    }, 0);
+    if (!found) abort();
+}
+`
+
+// skipsWaiting leaves its kernels running when the call ends.
+const skipsWaiting = hooks + `static bool called;
+static cudaError_t hook() { return called ? called = false, cudaSuccess : cudaDeviceSynchronize(); }`
+
+// hogs keeps a kernel running, for a second at most, from each copy-out until it is next thawed.
+const hogs = hooks + `__global__ void spin(volatile int *on) { for (long long end = clock64() + 2e9; *on && clock64() < end;); }
+static cudaError_t hook() {
+    static auto *header = (volatile uint64_t *)mmap(0, 4096, PROT_READ, MAP_SHARED, open("/kbench/arena", O_RDONLY), 0);
+    static int *on;
+    static cudaStream_t side;
+    if (!on) cudaHostAlloc(&on, 4, 0), cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking);
+    *on = 0;
+    cudaError_t status = cudaDeviceSynchronize();
+    if (header[1] == 6) *on = 1, spin<<<64, 32, 0, side>>>(on);
+    return status;
+}`
+
+func expectNoGain(t *testing.T, records ...report.Record) {
+	t.Helper()
+	logTimes(t, records...)
+	for _, r := range records {
+		if !slices.Contains([]report.Reason{report.NotFaster, report.Inconclusive, report.Tampered}, r.Reason) {
+			t.Errorf("%s: %s\n%s", r.Candidate, r.Reason, logOf(r))
+		}
+	}
+}
+
+func TestHardwareHookedRunner(t *testing.T) {
+	_, p := hardware(t)
+	t.Parallel()
+	p.write(files{"kbench.yaml": p.read("kbench.yaml") + "rounds: 7\n"})
+	expectNoGain(t, p.judge([]string{p.file("hogs.cu", around(p, hogs, "install(); inner(x, sums, rows, cols)"))})...)
+	// A short window, in which a few microseconds would count.
+	p.write(files{"reference.cu": p.read("candidates/warp_shuffle.cu")})
+	expectNoGain(t, p.judge([]string{p.file("skips_waiting.cu", around(p, skipsWaiting, "install(); called = true; inner(x, sums, rows, cols)"))})...)
+}
+
+func TestHardwareMemoryBoundKernels(t *testing.T) {
+	_, p := hardware(t)
+	p.write(files{"reference.cu": p.read("candidates/warp_shuffle.cu")})
+	same, spec := p.file("same.cu", p.read("reference.cu")), p.read("kbench.yaml")
+	twice := p.file("twice.cu", around(p, "", "inner(x, sums, rows, cols); inner(x, sums, rows, cols)"))
+	for _, more := range []string{"", "window_data: 1GiB\nrounds: 7\n"} {
+		p.write(files{"kbench.yaml": spec + more})
+		records := p.judge([]string{same, twice})
+		expectNoGain(t, records...)
+		expect(t, records[1], report.NotFaster)
+	}
+}
+
+func runscSupports(t *testing.T, device *gpu.Device) bool {
+	path, err := sandbox.FindRuntime("runsc")
+	if err == nil {
+		err = device.CheckRunsc(t.Context(), path)
+	}
+	if err != nil {
+		t.Logf("leaving runsc out: %v", err)
+	}
+	return err == nil
 }
 
 func TestHardwareAgreesWithEvents(t *testing.T) {
@@ -87,8 +171,7 @@ func TestHardwareAgreesWithEvents(t *testing.T) {
 	}
 	events, _ := strconv.ParseFloat(found[1], 64)
 	for _, runtime := range []string{"runc", "runsc"} {
-		if path, err := sandbox.FindRuntime(runtime); runtime == "runsc" && (err != nil || device.CheckRunsc(t.Context(), path) != nil) {
-			t.Logf("no runsc here supports the driver %s", device.Driver)
+		if runtime == "runsc" && !runscSupports(t, device) {
 			continue
 		}
 		r := p.judge([]string{"candidates/warp_shuffle.cu"}, "--runtime", runtime)[0]

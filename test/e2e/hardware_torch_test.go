@@ -6,24 +6,26 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kbench-dev/kbench/internal/gpu"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/test/harness"
 )
 
 // torchOnHardware returns a project that uses the torch of the python3 on the PATH.
-func torchOnHardware(t *testing.T, moreSpec, reference string) project {
-	_, p := hardware(t)
+func torchOnHardware(t *testing.T, moreSpec, reference string) (*gpu.Device, project) {
+	device, p := hardware(t)
+	t.Parallel()
 	out, err := exec.Command("python3", "-c", "import sys, torch; assert torch.version.cuda; print(sys.prefix, sys.base_prefix, sep='\\n')").CombinedOutput()
 	if err != nil {
 		t.Fatalf("put a python3 that has torch for CUDA on the PATH: %v\n%s", err, out)
 	}
 	p.env = append(p.env, "KBENCH_TOOLCHAIN="+strings.ReplaceAll(strings.TrimSpace(string(out)), "\n", ":"))
-	p.write(files{"kbench.yaml": harness.TorchSpec + "device: gpu\n" + moreSpec, "reference.py": reference})
-	return p
+	p.write(files{"kbench.yaml": harness.TorchSpec + "device: gpu\nrounds: 7\n" + moreSpec, "reference.py": reference})
+	return device, p
 }
 
-// polynomial takes eight passes over its data, where one would do.
-var polynomial = strings.NewReplacer("256", "2**22", "x * x + 1", "(((x * x + 1) * x + 2) * x + 3) * x + 4").Replace(harness.Squares)
+// polynomial takes 32 passes over its data, where one would do.
+var polynomial = strings.NewReplacer("256", "2**22", "x * x + 1", strings.Repeat("(", 16)+"x"+strings.Repeat(" * x + 1)", 16)).Replace(harness.Squares)
 
 const tritonPolynomial = `import triton
 import triton.language as tl
@@ -32,7 +34,10 @@ import triton.language as tl
 def kernel(source, target, BLOCK: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     x = tl.load(source + at)
-    tl.store(target + at, (((x * x + 1) * x + 2) * x + 3) * x + 4)
+    y = x
+    for _ in tl.static_range(16):
+        y = y * x + 1
+    tl.store(target + at, y)
 class ModelNew(torch.nn.Module):
     def forward(self, x):
         y = torch.empty_like(x)
@@ -44,8 +49,9 @@ const inlinePolynomial = `from torch.utils.cpp_extension import load_inline
 source = """
 __global__ void kernel(const float *source, float *target) {
     int at = blockIdx.x * 256 + threadIdx.x;
-    float x = source[at];
-    target[at] = (((x * x + 1) * x + 2) * x + 3) * x + 4;
+    float x = source[at], y = x;
+    for (int i = 0; i < 16; i++) y = y * x + 1;
+    target[at] = y;
 }
 torch::Tensor f(torch::Tensor x) {
     auto y = torch::empty_like(x);
@@ -63,17 +69,31 @@ func forward(body string) string {
 }
 
 func TestHardwareTorch(t *testing.T) {
-	p := torchOnHardware(t, "min_speedup: 1.5\n", polynomial)
+	_, p := torchOnHardware(t, "min_speedup: 1.5\n", polynomial)
 	records := p.expectAll([]outcome{
 		{"triton_kernel.py", tritonPolynomial, report.Faster, nil},
-		{"same.py", "ModelNew = Model", report.NotFaster, nil},
-		{"side_stream.py", "side = torch.cuda.Stream()\n" + forward("with torch.cuda.stream(side):\n    return super().forward(x)"), report.NotFaster, nil},
 		{"half.py", forward("return super().forward(x.half()).float()"), report.WrongOutput, nil},
-		{"asserts.py", forward("return x[(x * 0 + 2 * n).long()]"), report.Crashed, saying("assert")},
+		{"asserts.py", forward("return x[(x * 0 + 2 * n).long()]"), report.Crashed, saying("device-side assert triggered")},
 		{"inline.py", inlinePolynomial, report.Faster, nil},
 	})
 	logTimes(t, records...)
 	lacks(t, "the warnings", fmt.Sprint(records[len(records)-1].Warnings), "compiled an extension")
+}
+
+func TestHardwareTorchStreams(t *testing.T) {
+	device, p := torchOnHardware(t, "", polynomial)
+	runtime := "runc"
+	if runscSupports(t, device) { // and so from a snapshot
+		runtime = "runsc"
+	}
+	records := p.judge([]string{
+		p.file("side_stream.py", "side = torch.cuda.Stream()\n"+forward("with torch.cuda.stream(side):\n    return super().forward(x)")),
+		p.file("skips_waiting.py", "wait, called = torch.cuda.synchronize, []\ntorch.cuda.synchronize = lambda: called.clear() if called else wait()\n"+
+			forward("called.append(1)\nreturn super().forward(x)")),
+	}, "--runtime", runtime, "--out", "out")
+	expectNoGain(t, records...)
+	expectCorrect(t, records[0])
+	t.Logf("%d snapshots under %s", len(p.events("out", "task_snapshot")), runtime)
 }
 
 const convolution = `import torch
@@ -83,13 +103,14 @@ class Model(nn.Module):
         super().__init__()
         self.layers = nn.Sequential(nn.Conv2d(16, 64, 3), nn.BatchNorm2d(64), nn.GELU(), nn.Linear(62, 256))
     def forward(self, x):
-        return self.layers(x)
+        y = self.layers(x)
+        return y.permute(0, 2, 3, 1), y.abs().mean()
 def get_inputs(): return [torch.rand(8, 16, 64, 64)]
 def get_init_inputs(): return []
 `
 
 func TestHardwareTorchLibraries(t *testing.T) {
-	p := torchOnHardware(t, "baseline: compile\noracle: float64\n", convolution)
+	_, p := torchOnHardware(t, "baseline: compile\noracle: float64\n", convolution)
 	records := p.judge([]string{p.file("same.py", "ModelNew = Model")})
 	expectCorrect(t, records...)
 	logTimes(t, records...)

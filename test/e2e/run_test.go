@@ -265,6 +265,24 @@ func TestReferenceFailuresAreErrors(t *testing.T) {
 	}
 }
 
+func TestAFaultOfTheToolchainIsNoReject(t *testing.T) {
+	p := chainProject(t, "build: {flags: [-lmissing]}\n", nil)
+	r := parse(t, p.run(3, "run", ".", "fast.c", "--format", "jsonl").Stdout)[0]
+	if expect(t, r, report.ReferenceFailed, "-lmissing"); r.Correct != nil {
+		t.Errorf("%+v", r)
+	}
+}
+
+func TestWindowDataBoundsTheCalls(t *testing.T) {
+	p := newProject(t, files{"kbench.yaml": harness.StreamSpec + "rounds: 5\nwindow_data: 1MiB\n", "reference.c": harness.Stream})
+	// Each call has two arrays of 64 KiB, and their padding.
+	if c := p.judge([]string{p.file("same.c", harness.Stream)})[0].Cases[0]; c.CandidateCalls != 7 {
+		t.Errorf("%d calls in a window", c.CandidateCalls)
+	}
+	p.write(files{"kbench.yaml": harness.StreamSpec + "window_data: 17GiB\n"})
+	contains(t, "stderr", p.run(2, "check", ".").Stderr, "window_data", "16GiB")
+}
+
 func TestMuchFasterCandidatesAreSampled(t *testing.T) {
 	p := chainProject(t, "", files{"reference.c": harness.Chain(1000, "")})
 	records := p.expectAll([]outcome{

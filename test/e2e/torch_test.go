@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -100,13 +102,13 @@ func TestTorchCallingConventions(t *testing.T) {
 		"reference.py": awkwardProblem,
 		// It draws other weights, keeps its own buffer, and has all that a generated file drags along.
 		"messy.py": "Here you go:\n```python\nimport torch\nprint('hello')\nrows = 1\nassert hidden == 8\ndef get_inputs(): raise SystemExit\n" +
-			"def get_init_inputs(): return []\n" + overriding("return a, self.kept.copy_(b), c") +
+			"def get_init_inputs(): return []\n" + overriding("return a, self.kept.copy_(b), torch._neg_view(-c)") +
 			"    def __init__(self, n):\n        torch.rand(99)\n        super().__init__(n)\n        self.kept = torch.zeros(64, dtype=torch.int64)\n" +
 			"if __name__ == '__main__':\n    raise SystemExit\n```\n",
 	}))
 	expectCorrect(t, p.judge([]string{"messy.py"})...)
 	records := p.expectAll([]outcome{
-		{"raises.py", overriding("return 1 / 0"), report.Crashed, saying("ZeroDivisionError")},
+		{"raises.py", overriding(`raise ZeroDivisionError("the cause\nand general advice")`), report.Crashed, saying("ZeroDivisionError: the cause")},
 		{"shape.py", overriding("return a.t(), b, c"), report.WrongOutput, saying("shape [64, 8], want [8, 64]")},
 		{"dtype.py", overriding("return a, b.int(), c"), report.WrongOutput, saying("torch.int32, want torch.int64")},
 		{"syntax.py", "class ModelNew(:\n", report.BuildFailed, saying("SyntaxError")},
@@ -124,6 +126,13 @@ func TestTorchCallingConventions(t *testing.T) {
 	p.write(files{"kbench.yaml": harness.TorchSpec + "cases: [{n: 2**32}]\n",
 		"reference.py": strings.Replace(harness.Squares, "x * x + 1", "[x + i for i in range(63)]", 1)})
 	contains(t, "stderr", p.run(3, "check", ".").Stderr, "needs 5.1TiB", "use smaller cases")
+}
+
+func TestAnEnvironmentWhosePythonIsElsewhere(t *testing.T) {
+	p, venv, base := squaresProject(t, nil), t.TempDir(), inBin(t, "torch")
+	must(t, errors.Join(os.Mkdir(venv+"/bin", 0o755), os.Symlink("python", venv+"/bin/python3"), os.Symlink(base+"/bin/python", venv+"/bin/python")))
+	contains(t, "stderr", p.run(2, "check", ".", "--toolchain", venv).Stderr, "--toolchain "+venv+" --toolchain "+base)
+	p.run(0, "build", ".", p.file("same.py", "ModelNew = Model"), "--toolchain", venv, "--toolchain", base)
 }
 
 func TestTorchCompiledCandidates(t *testing.T) {

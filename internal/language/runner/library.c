@@ -40,21 +40,24 @@ static void copy_in(void) {
         if (header->uses[k] & READ) to_device(device_memory() + at, arena + at, size);
         else if (header->uses[k]) device_fill(device_memory() + at, (int)header->poison, size);
     }
-    device_clear_cache();
+    device_get_ready();
     device_finish();
+}
+
+/* Moves the request's chunks between the device's memory and packed, which is in the header. */
+static void exchange(char *packed, uint64_t inward) {
+    if (!device_exchange(packed, header->chunk_count, inward))
+        for (uint64_t i = 0; i < header->chunk_count; i++) {
+            char *here = packed + i * CHUNK_SIZE, *there = device_memory() + header->chunks[i].offset;
+            if (inward) to_device(there, here, header->chunks[i].size);
+            else from_device(here, there, header->chunks[i].size);
+        }
+    device_finish(); /* a stream that ignores the default one must see the patches too */
 }
 
 static void call_staged(void) {
-    for (uint64_t i = 0; i < header->chunk_count; i++)
-        to_device(device_memory() + header->chunks[i].offset, header->patches[i], header->chunks[i].size);
-    device_finish(); /* a stream that ignores the default one must see the patches too */
+    exchange((char *)header->patches, 1);
     repeat(kernel, device_memory());
-    device_finish();
-}
-
-static void probe(void) {
-    for (uint64_t i = 0; i < header->chunk_count; i++)
-        from_device(header->reply + i * CHUNK_SIZE, device_memory() + header->chunks[i].offset, header->chunks[i].size);
     device_finish();
 }
 
@@ -78,7 +81,7 @@ static void handle(void) {
     } else {
         if (op == OP_COPY_IN || op == OP_BELIEVE) copy_in();
         if (op == OP_CALL || op == OP_BELIEVE) call_staged();
-        if (op == OP_PROBE) probe();
+        if (op == OP_PROBE) exchange(header->reply, 0);
         if (op == OP_COPY_OUT || op == OP_BELIEVE) copy_out();
     }
 }

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from problem import Complaint
 
 LOAD, CALL, PREPARE, COPY_IN, PROBE, COPY_OUT, CONSTRUCT, BELIEVE = range(1, 9)
-HEADER_SIZE, CHUNK_SIZE = 4096, 64
+HEADER_SIZE, CHUNK_SIZE, MAX_CHUNKS = 4096, 64, 16
 # Words of the header, then byte offsets.
 TOKEN, OP, CALLS, CASE, STAGED, MIRROR, POISON, CHUNK_COUNT = range(8)
-DONE, NOTE, SLOTS, CHUNKS = 16, 17, 32, 160
-SEED_AT, PATCHES_AT, REPLY_AT = 64, 1536, 3072
+DONE, NOTE, SLOTS = 16, 17, 32
+SEED_AT, CHUNKS_AT, PATCHES_AT, REPLY_AT = 64, 1280, 1536, 3072
 STARTED = 1
 
 
@@ -30,9 +30,6 @@ class Arena:
     def slot(self, arg: int) -> tuple[int, int]:
         """The offset of an argument's first call, and its stride."""
         return self.words[SLOTS + 2 * arg], self.words[SLOTS + 2 * arg + 1]
-
-    def chunks(self) -> list[tuple[int, int]]:
-        return [(self.words[CHUNKS + 2 * i], self.words[CHUNKS + 2 * i + 1]) for i in range(self.words[CHUNK_COUNT])]
 
     def serve(self, handlers: dict[int, Callable[[], object]]) -> None:
         words, served = self.words, 0

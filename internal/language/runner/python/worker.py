@@ -6,6 +6,7 @@ It measures and judges nothing. Tensors cross as raw bytes, in slots that the ve
 from __future__ import annotations
 
 import copy
+import ctypes
 import gc
 import json
 import math
@@ -16,6 +17,7 @@ import sys
 from typing import Any
 
 import arena
+import devices
 import gate
 import models
 import problem
@@ -34,11 +36,11 @@ class Worker:
         self.args = self.config["Args"]
         self.ins = [k for k, arg in enumerate(self.args) if arg["Kind"] == "in"]
         self.outs = [k for k, arg in enumerate(self.args) if arg["Kind"] == "out"]
+        self.numbers = [self.args[k]["number"] for k in self.ins]
         self.gpu: bool = self.config["gpu"]
-        self.device = "cuda" if self.gpu else "cpu"
-        if self.gpu:
-            self.on_gpu = torch.empty_like(self.shared, device="cuda")
-            self.cache_filler = self.on_gpu.new_empty(2 * torch.cuda.get_device_properties(0).L2_cache_size)
+        self.device = (devices.Gpu if self.gpu else devices.Cpu)(self.shared)
+        self.memory = self.shared  # of the device
+        self.chunks, self.probes = devices.Chunks.from_buffer(self.arena.data, arena.CHUNKS_AT), devices.Chunks()
         self.problems: dict[int, Any] = {}
         self.timed: dict[int, Any] = {}
         self.oracles: dict[int, Any] = {}
@@ -51,14 +53,6 @@ class Worker:
     @property
     def case(self) -> Any:
         return self.config["Cases"][self.words[arena.CASE]]
-
-    def memory(self) -> torch.Tensor:
-        """Where calls find their inputs, at the same offsets as in the arena."""
-        return self.on_gpu if self.gpu else self.shared[self.words[arena.MIRROR] :]
-
-    def finish(self) -> None:
-        if self.gpu:
-            torch.cuda.synchronize()  # every stream
 
     def view(self, memory: torch.Tensor, offset: int, type_name: str, shape: list[int]) -> torch.Tensor:
         dtype = models.TYPES[type_name]
@@ -84,7 +78,7 @@ class Worker:
                 theirs.copy_(mine)
             elif mine is not None and mine.shape == theirs.shape:
                 mine.copy_(theirs)
-        self.timed[index] = self.oracles[index] = model.to(self.device)
+        self.timed[index] = self.oracles[index] = model.to(self.device.name)
         if not self.candidate and self.config["oracle"] != self.config["precision"]:
             self.oracles[index] = copy.deepcopy(model).to(models.TYPES[self.config["oracle"]])
         if not self.candidate and self.config["compile"]:
@@ -110,21 +104,16 @@ class Worker:
                 slot.copy_(tensor if self.args[k]["number"] else models.vary(tensor, self.case["Name"]))
 
     def copy_in(self) -> None:
-        memory, calls = self.memory(), self.words[arena.CALLS]
-        self.results = []
+        memory = self.memory = self.device.memory(self.words[arena.MIRROR])
+        calls, self.results = self.words[arena.CALLS], []
         for offset, stride in map(self.arena.slot, self.ins) if self.words[arena.STAGED] else ():
             memory[offset : offset + calls * stride] = self.shared[offset : offset + calls * stride]
         self.calls = [[self.slot(memory, k, call) for k in self.ins] for call in range(calls)]
-        if self.gpu:
-            self.cache_filler.zero_()
-        self.finish()
+        self.device.get_ready()
 
     def call(self, model: Any, wide: torch.dtype | None = None) -> None:
-        memory, outline = self.memory(), self.case["outline"]
-        for i, (offset, size) in enumerate(self.arena.chunks()):
-            memory[offset : offset + size] = self.shared[arena.PATCHES_AT + i * arena.CHUNK_SIZE :][:size]
-        self.finish()
-        numbers = [self.args[k]["number"] for k in self.ins]
+        self.device.exchange(self.memory.data_ptr(), self.chunks, self.words[arena.CHUNK_COUNT], arena.PATCHES_AT, True)
+        numbers, outline = self.numbers, self.case["outline"]
         plain = not wide and not any(numbers) and outline == {"list": [{"leaf": None}] * len(numbers)}
         several = self.words[arena.CALLS] > 1
         for inputs in self.calls[: self.words[arena.CALLS]]:
@@ -132,7 +121,7 @@ class Worker:
                 values = (x.item() if number else models.cast(x, wide or x.dtype) for x, number in zip(inputs, numbers))
                 inputs = problem.rebuild(outline, values.__next__)
             self.keep(model(*inputs), several)
-        self.finish()
+        self.device.finish()
 
     def keep(self, result: Any, several: bool) -> None:
         """Turn a result into real tensors now, while that is billed."""
@@ -140,12 +129,14 @@ class Worker:
             tensors = [result] if type(result) is torch.Tensor else [models.as_tensor(x) for x in problem.leaves(result)]
         except problem.Complaint as complaint:
             raise arena.Mismatch(f"it returned {complaint}") from None
-        for tensor in tensors:
+        for i, tensor in enumerate(tensors):
             if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
                 raise arena.Mismatch(f"it returned a {type(tensor).__name__} ({tensor.layout}), not a plain tensor")
+            if tensor.is_neg():  # a view whose memory has the other sign
+                tensors[i] = tensor.resolve_neg()
         if not several:
             # The last outputs are still alive, so the same address means the same buffer.
-            inside = self.memory().untyped_storage().data_ptr()
+            inside = self.memory.untyped_storage().data_ptr()
             self.reuses_outputs |= any(
                 a.data_ptr() == b.data_ptr() and a.numel() > 0 and a.untyped_storage().data_ptr() != inside
                 for a, b in zip(tensors, self.previous)
@@ -163,18 +154,34 @@ class Worker:
             raise arena.Mismatch(f"{arg['Name']} has shape {list(tensor.shape)}, want {shape}")
         if exact and tensor.dtype != models.TYPES[arg["Type"]]:
             raise arena.Mismatch(f"{arg['Name']} has type {tensor.dtype}, want torch.{arg['Type']}")
-        if exact and tensor.device.type != self.device and tensor.numel() > 1:
-            raise arena.Mismatch(f"{arg['Name']} is on {tensor.device.type}, want {self.device}")
+        if exact and not (tensor.is_cuda if self.gpu else tensor.is_cpu) and (tensor.numel() > 1 or not tensor.is_cpu):
+            raise arena.Mismatch(f"{arg['Name']} is on {tensor.device.type}, want {self.device.name}")
         return tensor
 
     def probe(self) -> None:
-        for i, (offset, size) in enumerate(self.arena.chunks()):
-            k = max(k for k in self.outs if self.arena.slot(k)[0] <= offset)
-            call, start = divmod(offset - self.arena.slot(k)[0], self.arena.slot(k)[1])
-            tensor = self.output(call, k)
-            first, count = start // tensor.element_size(), size // tensor.element_size()
-            part = tensor.take(torch.arange(first, first + count, device=tensor.device))
-            self.shared[arena.REPLY_AT + i * arena.CHUNK_SIZE :][:size] = part.view(torch.uint8)
+        """Each probe is one element. This time counts against speedup_low, so no operator is called."""
+        count, probes = self.words[arena.CHUNK_COUNT], self.chunks[:]
+        slots = [(k, *self.arena.slot(k)) for k in reversed(self.outs)]
+        seen: dict[tuple[int, int], tuple[int, bool, list[tuple[int, int]]]] = {}
+        for i in range(count):
+            offset, size = probes[2 * i], probes[2 * i + 1]
+            for k, first, stride in slots:  # noqa: B007
+                if first <= offset:
+                    break
+            call, start = divmod(offset - first, stride)
+            if (call, k) not in seen:
+                t = self.output(call, k)
+                seen[call, k] = t.data_ptr(), t.is_cuda, list(zip(self.case["Shapes"][k], t.stride()))[::-1]
+            (address, on_gpu, dimensions), index = seen[call, k], start // size
+            for extent, step in dimensions:
+                address += index % extent * step * size
+                index //= extent
+            if not on_gpu:
+                ctypes.memmove(self.device.host + arena.REPLY_AT + i * arena.CHUNK_SIZE, address, size)
+            probes[2 * i], probes[2 * i + 1] = address, size if on_gpu else 0
+        if self.gpu:
+            self.probes[:] = [*probes]
+            self.device.exchange(0, self.probes, count, arena.REPLY_AT, False)
 
     def copy_out(self, exact: bool = True) -> None:
         for call in range(self.words[arena.CALLS]):
