@@ -34,14 +34,7 @@ func (b bind) late() bool { return within(b.target, "/tmp") || within(b.target, 
 // of a mount that it asks the host about on every lookup.
 func (b bind) mountInto(root string) error {
 	target := filepath.Join(root, b.target)
-	info, err := os.Stat(b.source)
-	if _, absent := os.Stat(target); err == nil && absent != nil {
-		if info.IsDir() {
-			err = files.Mkdir(target, 0)
-		} else {
-			err = files.Set{b.target: {}}.Write(root, 0)
-		}
-	}
+	err := sandbox.MakeMountPoint(target, sandbox.ReadOnly(b.source, b.target))
 	for _, flags := range []uintptr{unix.MS_BIND, unix.MS_PRIVATE, unix.MS_BIND | unix.MS_REMOUNT | unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV} {
 		if err == nil {
 			err = unix.Mount(b.source, target, "", flags, "")

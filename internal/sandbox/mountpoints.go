@@ -27,7 +27,7 @@ func (r Root) withMountPoints(_ context.Context, _ oci.Client, _ *containers.Con
 		}
 		point, err := continuity.RootPath(r.Dir, m.Destination)
 		if err == nil {
-			err = makeMountPoint(point, m)
+			err = MakeMountPoint(point, m)
 		}
 		if err != nil {
 			return err
@@ -36,7 +36,8 @@ func (r Root) withMountPoints(_ context.Context, _ oci.Client, _ *containers.Con
 	return nil
 }
 
-func makeMountPoint(point string, m specs.Mount) error {
+// MakeMountPoint makes the file or directory that m needs at point, unless it is there.
+func MakeMountPoint(point string, m specs.Mount) error {
 	if _, err := os.Stat(point); err == nil {
 		return nil
 	}
