@@ -90,8 +90,10 @@ func (e *engine) prepareBuilds() (err error) {
 	if e.cache, err = cache.Open(e.CacheDir, e.CacheSize); err != nil {
 		return fault.Usage("give --cache a folder that can be written", "cannot use %q as the cache: %w", e.CacheDir, err)
 	}
-	if err := e.view.CheckLinks("python3"); err != nil && e.spec.Language == spec.PyTorch {
-		return err
+	if e.spec.Language == spec.PyTorch {
+		if err := e.view.CheckLinks("python3"); err != nil {
+			return err
+		}
 	}
 	h := language.Host{Tools: e.view, Private: e.Private}
 	for _, d := range e.gpus {
