@@ -57,6 +57,6 @@ static void device_finish(void) {
 static void device_get_ready(void) {
     if (cudaCtxResetPersistingL2Cache() != cudaSuccess) cudaGetLastError(); /* older GPUs have none */
     device_fill(cache_filler, 0, filler_size);
-    /* The first launches after a pause are several times slower. */
+    /* Warms the path of a launch, off the clock. */
     for (int i = 0; i < 3 && device_exchange(arena, 0, 1); i++) device_finish();
 }

@@ -83,7 +83,7 @@ class Gpu(Cpu):
 
     def get_ready(self) -> None:
         self.cache_filler.zero_()
-        # The processor has been idle or elsewhere, and its first launches would be several times slower.
+        # Warms the paths of a module's call and of a launch, off the clock.
         for _ in range(3):
             self.layer(torch.empty_like(self.sample).copy_(self.sample * self.sample + 1))
             self.exchange(0, Chunks(), 0, 0, True)
