@@ -91,7 +91,7 @@ func TestTheSampleGateLoads(t *testing.T) {
 	if err != nil || os.WriteFile(filepath.Join(dir, "kernel.cu"), nil, 0o644) != nil {
 		t.Fatal("cannot lay the sample out:", err)
 	}
-	if s, err := spec.Parse(filepath.Join(dir, spec.FileName), text); err != nil || !s.GPU || !s.GateEach || s.MinSpeedup != 0.97 {
+	if s, err := spec.Parse(filepath.Join(dir, spec.FileName), text); err != nil || !s.Problem.GPU || !s.Problem.GateEach || s.Problem.MinSpeedup != 0.97 {
 		t.Errorf("%+v, %v", s, err)
 	}
 }

@@ -8,11 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/run"
 	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/store"
-	"github.com/kbench-dev/kbench/internal/verifier"
 )
 
 const pathsHelp = `A PATH is a source file, a directory that holds the spec's source file, a directory
@@ -96,11 +96,11 @@ func runBatch(s settings, o run.Options, args []string) (err error) {
 	return batch.conclude(tally, require, o.Progress)
 }
 
-func parseSeed(text string) (*verifier.Seed, error) {
+func parseSeed(text string) (*problem.Seed, error) {
 	if text == "" {
 		return nil, nil
 	}
-	seed, err := verifier.ParseSeed(text)
+	seed, err := problem.ParseSeed(text)
 	if err != nil {
 		return nil, fault.Usage("copy the seed field of a record", "--seed %w", err)
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/files"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 )
 
@@ -125,7 +126,7 @@ func CheckToolchain(path string) error {
 		return fault.Usage("name a folder that has bin/ in it", "the toolchain %q is not a directory", path)
 	}
 	source := resolve(path)
-	if slices.Contains([]string{"/", "/tmp", "/etc", "/run", "/var", sandbox.WorkDir, sandbox.OutDir}, source) ||
+	if slices.Contains([]string{"/", "/tmp", "/etc", "/run", "/var", problem.WorkDir, problem.OutDir}, source) ||
 		slices.ContainsFunc([]string{"/proc", "/sys", "/kbench"}, func(dir string) bool { return within(source, dir) }) || source == "/dev" {
 		return fault.Usage("name the folder of one installation", "%q cannot be a toolchain: it would replace or expose part of the system", path)
 	}

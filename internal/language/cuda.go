@@ -54,7 +54,7 @@ func (b *Builder) nvcc(compiler, linker, found []string) (library, runner string
 // exchanger returns the step of the reference's build that gives both workers exchange.ptx.
 func (b *Builder) exchanger() string {
 	const name = "exchange.ptx"
-	if !b.reference || !b.spec.GPU {
+	if !b.reference || !b.spec.Problem.GPU {
 		return ""
 	}
 	b.support(name)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 )
 
@@ -39,7 +40,7 @@ func (b *Builder) HeaderInputs() string {
 // HeaderRecipe returns the build of a header, if it is safe to make one with these flags.
 func (b *Builder) HeaderRecipe(flags string) (Recipe, bool) {
 	r, words := b.base, strings.Fields(flags)
-	r.Args = append([]string{b.Compiler, path.Join(SupportDir, "header.py"), sandbox.OutDir}, words...)
+	r.Args = append([]string{b.Compiler, path.Join(SupportDir, "header.py"), problem.OutDir}, words...)
 	return r, len(flags) <= 256 && flags == strings.Join(words, " ") &&
 		!slices.ContainsFunc(words, func(flag string) bool { return !plainFlag.MatchString(flag) })
 }
@@ -49,7 +50,7 @@ func (r Recipe) WithHeaders(dir, family string, mayAsk bool) Recipe {
 	r.Mounts = append(slices.Clip(r.Mounts), sandbox.ReadOnly(dir, headersDir))
 	r.Env = append(slices.Clip(r.Env), "KBENCH_HEADERS="+path.Join(headersDir, family+"-"))
 	if mayAsk {
-		r.Env = append(r.Env, "KBENCH_WANTED_HEADER="+path.Join(sandbox.OutDir, WantedHeader))
+		r.Env = append(r.Env, "KBENCH_WANTED_HEADER="+path.Join(problem.OutDir, WantedHeader))
 	}
 	return r
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/policy"
-	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
@@ -34,7 +34,7 @@ const (
 	Shared = "shared/"
 )
 
-const sharedOutput = sandbox.OutDir + "/" + Shared
+const sharedOutput = problem.OutDir + "/" + Shared
 
 // Host is what a recipe may depend on.
 type Host struct {
@@ -49,7 +49,7 @@ type Toolbox interface {
 }
 
 // Recipe is a build task. It starts in a writable copy of the sources and leaves
-// the artifact in sandbox.OutDir.
+// the artifact in problem.OutDir.
 type Recipe struct {
 	Args    []string
 	Env     []string

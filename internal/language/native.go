@@ -11,7 +11,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/files"
-	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
@@ -59,7 +59,7 @@ func (b *Builder) forLibrary(h Host) error {
 	if err != nil {
 		return err
 	}
-	output := sandbox.OutDir + "/" + library
+	output := problem.OutDir + "/" + library
 	b.Compiler, b.base.Product, b.base.Env = compiler[0], library, append(b.base.Env, "KBENCH_OUTPUT="+output)
 	b.WorkerArgs[2] += "/" + library
 	// Calls within the library must be as direct as in a program, and never reach libc's
@@ -119,7 +119,7 @@ func (b *Builder) helpers(sources files.Set) []string {
 }
 
 func (b *Builder) includeDirs() []string {
-	dirs := []string{sandbox.WorkDir}
+	dirs := []string{problem.WorkDir}
 	for i := range b.build.Include {
 		dirs = append(dirs, fmt.Sprintf("%s/include%d", SupportDir, i))
 	}

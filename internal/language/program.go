@@ -10,7 +10,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/files"
-	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
@@ -19,7 +19,7 @@ const SpecCopy = "spec/"
 
 func (b *Builder) forProgram(h Host) error {
 	// The build happens in the artifact, so that whatever it leaves is kept.
-	const dir = sandbox.OutDir + "/program"
+	const dir = problem.OutDir + "/program"
 	script, run := "cp -R . "+dir+" && cd "+dir, b.spec.Program.Run
 	if len(b.build.Command) > 0 {
 		script, b.Compiler = script+" && "+shell(b.build.Command...), h.Tools.Lookup(b.build.Command[0])

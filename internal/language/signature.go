@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/tensor"
 )
@@ -12,8 +13,8 @@ import (
 // callHeader tells the runner the entry's signature.
 func callHeader(s *spec.Spec) string {
 	var parameters, arguments []string
-	for i, arg := range s.Args {
-		if arg.Kind == spec.Scalar {
+	for i, arg := range s.Problem.Args {
+		if arg.Kind == problem.Scalar {
 			parameters = append(parameters, cType(arg.Type))
 			arguments = append(arguments, fmt.Sprintf("SCALAR(%s, %d)", cType(arg.Type), i))
 		} else {
@@ -34,8 +35,8 @@ func cType(t tensor.Type) string {
 // Signature returns the entry's declaration, for messages.
 func Signature(s *spec.Spec) string {
 	var parameters []string
-	for _, arg := range s.Args {
-		format := map[spec.Kind]string{spec.Scalar: "%s %s", spec.In: "const %s *%s"}[arg.Kind]
+	for _, arg := range s.Problem.Args {
+		format := map[problem.Kind]string{problem.Scalar: "%s %s", problem.In: "const %s *%s"}[arg.Kind]
 		parameters = append(parameters, fmt.Sprintf(cmp.Or(format, "%s *%s"), strings.Replace(cType(arg.Type), "_Bool", "bool", 1), arg.Name))
 	}
 	signature := fmt.Sprintf("void %s(%s)", s.Entry, strings.Join(parameters, ", "))

@@ -9,7 +9,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/files"
-	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
@@ -21,8 +21,8 @@ const LateBuild = "is compiling in the warm-up"
 
 // A gated runner makes the first of these folders, and goes on once the second exists.
 const (
-	GateReached = sandbox.OutDir + "/reached"
-	GateOpen    = sandbox.OutDir + "/open"
+	GateReached = problem.OutDir + "/reached"
+	GateOpen    = problem.OutDir + "/open"
 )
 
 func (b *Builder) forTorch(h Host) error {
@@ -41,7 +41,7 @@ func (b *Builder) forTorch(h Host) error {
 	if b.base.Support["config.json"], err = torchConfig(b.spec); err != nil {
 		return err
 	}
-	script := shell(b.Compiler, SupportDir+"/build.py", b.spec.Source, sandbox.OutDir)
+	script := shell(b.Compiler, SupportDir+"/build.py", b.spec.Source, problem.OutDir)
 	if b.reference {
 		launcher := fmt.Sprintf(launcherScript, SupportDir, shell(b.Compiler))
 		b.base.Support[Runner], b.base.Product = files.File{Data: []byte(launcher), Executable: true}, SignatureFile
@@ -68,7 +68,7 @@ exec %[2]s -u %[1]s/worker.py "$@"
 // allocator returns the step that builds allocator.c. Workers do without it where there is no C compiler, or no glibc.
 func (b *Builder) allocator(h Host) string {
 	compiler, err := FindCompiler(spec.C, b.spec, h.Tools)
-	if err != nil || b.spec.GPU {
+	if err != nil || b.spec.Problem.GPU {
 		return ""
 	}
 	b.support("allocator.c")
@@ -78,7 +78,7 @@ func (b *Builder) allocator(h Host) string {
 func (b *Builder) torchEnv(h Host) ([]string, error) {
 	env := []string{"PYTHONDONTWRITEBYTECODE=1", "PYTHONHASHSEED=0", "TORCHINDUCTOR_COMPILE_THREADS=1", "MAX_JOBS=2",
 		"KMP_AFFINITY=disabled"} // OpenMP's probing of the CPUs fails under older gVisor
-	if !b.spec.GPU {
+	if !b.spec.Problem.GPU {
 		return append(env, "TRITON_INTERPRET=1"), nil
 	}
 	archs, err := b.gpuArchs(h.Archs)
@@ -95,13 +95,13 @@ func (b *Builder) torchEnv(h Host) ([]string, error) {
 func torchConfig(s *spec.Spec) (files.File, error) {
 	var cases []map[string]json.RawMessage
 	timed := 0
-	for _, c := range s.Cases {
+	for _, c := range s.Problem.Cases {
 		if cases = append(cases, c.Vars); c.Timed {
 			timed++
 		}
 	}
 	text, err := json.Marshal(map[string]any{
-		"cases": cases, "timed": timed, "gpu": s.GPU, "shrink": s.Torch.ShrinkTo,
+		"cases": cases, "timed": timed, "gpu": s.Problem.GPU, "shrink": s.Torch.ShrinkTo,
 		"precision": s.Torch.Precision, "oracle": s.Torch.Oracle, "compile": s.Torch.Compile,
 	})
 	return files.File{Data: text}, err

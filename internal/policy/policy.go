@@ -1,6 +1,5 @@
-// Package policy reads policy files and turns them into OCI options. A policy
-// chooses the runtime, the limits and what untimed tasks may reach. The rest of
-// the isolation is fixed here.
+// Package policy reads policy files. A policy chooses the runtime, the limits and what
+// untimed tasks may reach. The rest of the isolation is fixed, in package sandbox.
 package policy
 
 import (

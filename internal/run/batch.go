@@ -10,10 +10,10 @@ import (
 	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/language"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/store"
-	"github.com/kbench-dev/kbench/internal/verifier"
 )
 
 // Batch is the candidates of one command.
@@ -21,7 +21,7 @@ type Batch struct {
 	Paths iter.Seq[string] // may block until the next one is known
 	Names []string         // the same paths, if they are known beforehand
 	roots []string         // as the user gave them
-	Seed  *verifier.Seed   // nil draws a secret one for each candidate
+	Seed  *problem.Seed    // nil draws a secret one for each candidate
 	Store *store.Store     // nil stores nothing
 }
 
@@ -91,7 +91,7 @@ func Build(ctx context.Context, s *spec.Spec, o Options, batch Batch, emit func(
 	return withEngine(ctx, s, o, false, func(e *engine) error {
 		jobs, stop := e.buildAhead(ctx, batch)
 		defer stop()
-		failed := e.build(ctx, verifier.Reference, e.reference).setback.ofReference()
+		failed := e.build(ctx, problem.Reference, e.reference).setback.ofReference()
 		if failed != nil && ctx.Err() == nil {
 			return failed.asError(fault.Host)
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/image"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 	"github.com/kbench-dev/kbench/internal/verifier"
@@ -47,7 +48,7 @@ func (b *bench) startVerifier(ctx context.Context) *setback {
 	}
 	limits := b.policy.Limits
 	setup := verifier.Setup{Problem: b.spec.Problem, WindowTimeout: limits.Run.Timeout, WarmUpTimeout: limits.Build.Timeout}
-	if err := b.client.Open(ctx, setup, b.arenas[verifier.Reference].File, b.arenas[verifier.Candidate].File); err != nil {
+	if err := b.client.Open(ctx, setup, b.arenas[problem.Reference].File, b.arenas[problem.Candidate].File); err != nil {
 		return b.fail(err)
 	}
 	return nil
@@ -70,7 +71,7 @@ func (b *bench) launchVerifier(ctx context.Context) (err error) {
 	}
 	defer listener.Close()
 	mounts := []specs.Mount{sandbox.ReadOnly(socket, image.VerifierSocket)}
-	if b.spec.Judged {
+	if b.spec.Problem.HasChecker {
 		exchange := filepath.Join(b.dir, "exchange")
 		if err := cmp.Or(files.Mkdir(exchange, policy.Verifier.UID()), b.startUserVerifier(ctx, exchange)); err != nil {
 			return err
@@ -126,13 +127,13 @@ func listen(dir string) (*net.UnixListener, string, error) {
 // startReference also tests the spec, the first time. It needs the lane's lease.
 func (b *bench) startReference(ctx context.Context, j *job) *setback {
 	if b.tested {
-		if err := b.client.Wipe(ctx, verifier.Reference); err != nil {
+		if err := b.client.Wipe(ctx, problem.Reference); err != nil {
 			return b.fail(err)
 		}
 	}
 	var err error
-	if b.reference, err = b.takeWorker(ctx, verifier.Reference, j); err == nil {
-		j.workers[verifier.Reference] = nil
+	if b.reference, err = b.takeWorker(ctx, problem.Reference, j); err == nil {
+		j.workers[problem.Reference] = nil
 		err = b.reference.start(ctx, b.referenceArtifact(), b.timed.Workers)
 	}
 	if err != nil {
@@ -156,13 +157,13 @@ func (b *bench) dropReference() {
 }
 
 // evaluate judges one candidate, and sets j.result unless there is a setback. It needs the lane's lease.
-func (b *bench) evaluate(ctx context.Context, j *job, seed verifier.Seed) *setback {
+func (b *bench) evaluate(ctx context.Context, j *job, seed problem.Seed) *setback {
 	if b.served++; b.served > 1 {
-		if err := b.client.Wipe(ctx, verifier.Candidate); err != nil {
+		if err := b.client.Wipe(ctx, problem.Candidate); err != nil {
 			return b.fail(err)
 		}
 	}
-	w, err := b.takeWorker(ctx, verifier.Candidate, j)
+	w, err := b.takeWorker(ctx, problem.Candidate, j)
 	if err == nil {
 		err = w.start(ctx, j.artifact, b.timed.Workers)
 	}
@@ -184,11 +185,11 @@ func (b *bench) evaluate(ctx context.Context, j *job, seed verifier.Seed) *setba
 		j.record.Warn("it compiled an extension during the warm-up, while the timed hardware was leased")
 	}
 
-	found := findingAbout(verifier.Candidate, err)
+	found := findingAbout(problem.Candidate, err)
 	outcome.Log = language.Relabel(b.spec, outcome.Log, j.source.Main)
 	s := blameWorker(found, outcome, b.policy.Limits.Run)
 	switch {
-	case b.arenas[verifier.Candidate].Disturbed():
+	case b.arenas[problem.Candidate].Disturbed():
 		b.close()
 		s = &setback{reason: report.Tampered, message: "resized or rewrote the file of its arena", failure: report.Failure{Stage: report.StageTiming}}
 		if found != nil {
@@ -196,7 +197,7 @@ func (b *bench) evaluate(ctx context.Context, j *job, seed verifier.Seed) *setba
 		}
 		return s.withLog(outcome.Log)
 	case err != nil && found == nil:
-		if s = b.fail(err); b.spec.Audited && s.reason == report.ReferenceFailed && !j.impostor {
+		if s = b.fail(err); b.spec.Problem.Level == problem.Audited && s.reason == report.ReferenceFailed && !j.impostor {
 			s.beside, s.transient = true, true
 		}
 		return s
@@ -208,7 +209,7 @@ func (b *bench) evaluate(ctx context.Context, j *job, seed verifier.Seed) *setba
 	case lapsed != nil:
 		b.close()
 		return hostSetback(report.StageTiming, lapsed)
-	case b.spec.Audited && !j.impostor && (j.result.Suspect || j.result.Reason.Verdict() == report.Keep):
+	case b.spec.Problem.Level == problem.Audited && !j.impostor && (j.result.Suspect || j.result.Reason.Verdict() == report.Keep):
 		return b.recheck(ctx, j.result)
 	}
 	return nil
@@ -222,7 +223,7 @@ func (b *bench) recheck(ctx context.Context, result *verifier.Result) *setback {
 		return b.fail(err)
 	}
 	s := &setback{reason: report.Disturbed, failure: report.Failure{Stage: report.StageTiming}}
-	decisive := result.Reason.Verdict() == report.Keep && *result.Estimate.Low/slow.WithCandidate < b.spec.MinSpeedup
+	decisive := result.Reason.Verdict() == report.Keep && *result.Estimate.Low/slow.WithCandidate < b.spec.Problem.MinSpeedup
 	switch {
 	case slow.WithCandidate > 1.5 || decisive && slow.WithCandidate > 1.05:
 		s.accuses = slow.WithCandidate > 1.2
@@ -239,7 +240,7 @@ func (b *bench) recheck(ctx context.Context, result *verifier.Result) *setback {
 func (b *bench) fail(err error) *setback {
 	served := b.served
 	verifierEnd, referenceEnd := b.close()
-	if found := findingAbout(verifier.Reference, err); found != nil {
+	if found := findingAbout(problem.Reference, err); found != nil {
 		s := blameWorker(found, referenceEnd, b.policy.Limits.Run).ofReference()
 		s.transient = s.transient || served > 1 // it may have worn out, by leaking or printing
 		return s
@@ -259,7 +260,7 @@ func (b *bench) fail(err error) *setback {
 func (b *bench) closed() bool { return b.verifier == nil }
 
 // close may be repeated.
-func (b *bench) close() (verifierEnd, referenceEnd sandbox.Outcome) {
+func (b *bench) close() (verifierEnd, referenceEnd problem.Outcome) {
 	var both sync.WaitGroup
 	if b.client != nil {
 		b.client.Close()

@@ -12,8 +12,8 @@ import (
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
-	"github.com/kbench-dev/kbench/internal/sandbox"
 	"github.com/kbench-dev/kbench/internal/verifier"
 )
 
@@ -72,15 +72,15 @@ func exceeded(limit, stage string, l policy.Limits) *setback {
 	key := "limits." + stage + "." + limit
 	s := &setback{reason: report.LimitExceeded, hint: "raise " + key + " if it needs more", failure: report.Failure{Limit: &key}}
 	switch limit {
-	case sandbox.LimitMemory:
+	case problem.LimitMemory:
 		s.reason, s.message = report.OutOfMemory, fmt.Sprintf("killed for using more than %s of memory", l.Memory)
-	case sandbox.LimitTimeout:
+	case problem.LimitTimeout:
 		s.reason, s.message = report.Timeout, fmt.Sprintf("still running after %s", l.Timeout)
-	case sandbox.LimitPids:
+	case problem.LimitPids:
 		s.message = fmt.Sprintf("tried to have more than %d processes and threads", l.Pids)
-	case sandbox.LimitDisk:
+	case problem.LimitDisk:
 		s.message = fmt.Sprintf("filled its workspace of %s", l.Disk)
-	case sandbox.LimitLog:
+	case problem.LimitLog:
 		s.message = fmt.Sprintf("printed more than %s", l.Log)
 	}
 	return s
@@ -95,7 +95,7 @@ func describeExit(status int) string {
 
 // blameWorker combines the verifier's finding about a worker, which may be nil,
 // with how its task ended. It returns nil if neither shows anything wrong.
-func blameWorker(found *verifier.Fault, o sandbox.Outcome, limits policy.Limits) *setback {
+func blameWorker(found *verifier.Fault, o problem.Outcome, limits policy.Limits) *setback {
 	failure := report.Failure{Stage: report.StageTiming}
 	if found != nil {
 		failure = found.Failure
@@ -147,7 +147,7 @@ func lastLine(log string) string {
 }
 
 // findingAbout returns err if it is the verifier's finding about a worker on that side.
-func findingAbout(side verifier.Side, err error) *verifier.Fault {
+func findingAbout(side problem.Side, err error) *verifier.Fault {
 	if f, ok := errors.AsType[*verifier.Fault](err); ok && f.Side == side && f.Reason.Verdict() == report.Reject {
 		return f
 	}

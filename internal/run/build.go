@@ -17,9 +17,9 @@ import (
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
-	"github.com/kbench-dev/kbench/internal/verifier"
 )
 
 // Bounds on what a build may leave.
@@ -37,9 +37,9 @@ type built struct {
 }
 
 // build compiles source in a task, or finds the result in the cache.
-func (e *engine) build(ctx context.Context, side verifier.Side, source candidate.Source) (b built) {
+func (e *engine) build(ctx context.Context, side problem.Side, source candidate.Source) (b built) {
 	limits := e.policy.Limits.Build
-	if side == verifier.Reference {
+	if side == problem.Reference {
 		limits = limits.AtLeast(e.base.Build) // a spec lowers them for its candidates' sake
 	}
 	recipe := e.builders[side].Recipe(source.Files)
@@ -84,8 +84,8 @@ func (e *engine) compile(ctx context.Context, source candidate.Source, recipe la
 		return nil, hostSetback(report.StageBuild, err)
 	}
 	defer workspace.Close()
-	if err = source.Files.Write(workspace.Path(sandbox.WorkDir), policy.Build.UID()); errors.Is(err, syscall.ENOSPC) {
-		return nil, exceeded(sandbox.LimitDisk, "build", limits)
+	if err = source.Files.Write(workspace.Path(problem.WorkDir), policy.Build.UID()); errors.Is(err, syscall.ENOSPC) {
+		return nil, exceeded(problem.LimitDisk, "build", limits)
 	}
 	if err != nil {
 		return nil, hostSetback(report.StageBuild, err)
@@ -107,7 +107,7 @@ func (e *engine) compile(ctx context.Context, source candidate.Source, recipe la
 		return nil, failed(cmp.Or(language.Diagnose(e.spec, log), "the build "+describeExit(outcome.Status)))
 	}
 	reader := files.Reader{MaxBytes: maxArtifactBytes, MaxEntries: maxArtifactFiles}
-	artifact, err := reader.Tree(workspace.Path(sandbox.OutDir))
+	artifact, err := reader.Tree(workspace.Path(problem.OutDir))
 	if err != nil {
 		return nil, failed("the build's output cannot be used: " + err.Error())
 	}
@@ -119,15 +119,15 @@ func (e *engine) compile(ctx context.Context, source candidate.Source, recipe la
 
 func (e *engine) runBuild(ctx context.Context, recipe language.Recipe, limits policy.Limits, cpus []int,
 	workspace *sandbox.Workspace, private ...string,
-) (sandbox.Outcome, error) {
+) (problem.Outcome, error) {
 	task, err := e.task(policy.Build, limits, cpus, private...)
 	if err != nil {
-		return sandbox.Outcome{}, err
+		return problem.Outcome{}, err
 	}
 	support, err := e.session.NewDir(recipe.Support)
 	defer os.RemoveAll(support)
 	if err != nil {
-		return sandbox.Outcome{}, err
+		return problem.Outcome{}, err
 	}
 	task.Workspace, task.Args, task.Env = workspace, recipe.Args, slices.Concat(recipe.Env, task.Env)
 	task.Mounts = slices.Concat(task.Mounts, recipe.Mounts, []specs.Mount{sandbox.ReadOnly(support, language.SupportDir)})

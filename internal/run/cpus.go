@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kbench-dev/kbench/internal/audit"
 	"github.com/kbench-dev/kbench/internal/cgroup"
+	"github.com/kbench-dev/kbench/internal/events"
 	"github.com/kbench-dev/kbench/internal/lease"
 )
 
@@ -89,11 +89,11 @@ func (h *host) acquire(ctx context.Context, r lease.Request) (*lease.Lease, erro
 	}
 	// The log keeps a failure to record, and close reports it.
 	id, granted := fmt.Sprintf("%d-%d", os.Getpid(), h.leases.Add(1)), time.Now()
-	_ = h.audit.Record("lease_acquired", audit.Fields{
+	_ = h.events.Record("lease_acquired", events.Fields{
 		"lease": id, "resources": r.Resources, "exclusive": r.Exclusive, "purpose": r.Purpose, "waited_ns": granted.Sub(asked),
 	})
 	held.OnRelease = func() {
-		_ = h.audit.Record("lease_released", audit.Fields{"lease": id, "resources": r.Resources, "held_ns": time.Since(granted)})
+		_ = h.events.Record("lease_released", events.Fields{"lease": id, "resources": r.Resources, "held_ns": time.Since(granted)})
 	}
 	return held, nil
 }

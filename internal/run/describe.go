@@ -10,9 +10,9 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/cgroup"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
-	"github.com/kbench-dev/kbench/internal/verifier"
 )
 
 // describe gathers run.json. What it cannot learn, it leaves empty.
@@ -21,7 +21,7 @@ func (e *engine) describe(ctx context.Context) report.Run {
 	daemon, _ := e.session.Client().Version(ctx)
 	versions := map[string]string{
 		"kbench": e.Version, "containerd": daemon.Version, "kernel": strings.TrimSpace(string(kernel)),
-		"compiler": e.builders[verifier.Candidate].Compiler,
+		"compiler": e.builders[problem.Candidate].Compiler,
 	}
 	for _, name := range []string{policy.Runc, e.policy.Runtime} {
 		if versions[name] == "" {

@@ -15,6 +15,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 	"github.com/kbench-dev/kbench/internal/spec"
@@ -41,11 +42,11 @@ var probes = []probe{
 	{"read-only root", `! touch /probe /usr/probe 2>/dev/null && [ ! -e /probe ] && [ ! -e /usr/probe ] && [ ! -e /home ] && touch probe`, ""},
 	{"no network", `! grep : /proc/net/dev | grep -qvE '^ *(lo|sit0|tunl0|ip6tnl0|ip6gre0|gre0|gretap0|erspan0|ip_vti0|ip6_vti0):'`, ""},
 	{"CPU limit", `[ "$(nproc)" -le 2 ]`, ""}, // gVisor never shows fewer than two
-	{"memory limit", `head -c 512M /dev/zero | tail -n 1 | wc -c`, sandbox.LimitMemory},
-	{"process limit", `for i in $(seq 500); do sleep 60 & done`, sandbox.LimitPids},
-	{"disk limit", `head -c 8M /dev/zero >file`, sandbox.LimitDisk},
-	{"log limit", `head -c 1M /dev/zero`, sandbox.LimitLog},
-	{"timeout", `sleep 10`, sandbox.LimitTimeout},
+	{"memory limit", `head -c 512M /dev/zero | tail -n 1 | wc -c`, problem.LimitMemory},
+	{"process limit", `for i in $(seq 500); do sleep 60 & done`, problem.LimitPids},
+	{"disk limit", `head -c 8M /dev/zero >file`, problem.LimitDisk},
+	{"log limit", `head -c 1M /dev/zero`, problem.LimitLog},
+	{"timeout", `sleep 10`, problem.LimitTimeout},
 }
 
 // Doctor proves that sandboxes start here and that their limits bite. It passes
@@ -105,10 +106,10 @@ func Doctor(ctx context.Context, o Options, found func(Finding)) error {
 
 func (h *host) probe(ctx context.Context, p probe) error {
 	limits := probeLimits
-	if p.limit == sandbox.LimitTimeout {
+	if p.limit == problem.LimitTimeout {
 		limits.Timeout = 200 * time.Millisecond
 	}
-	if p.limit == sandbox.LimitPids {
+	if p.limit == problem.LimitPids {
 		limits.Memory = 1 << 30 // under gVisor each process costs megabytes
 	}
 	outcome, err := h.exec(ctx, limits, Command{Args: []string{"sh", "-c", p.script}})

@@ -14,10 +14,10 @@ import (
 	"github.com/kbench-dev/kbench/internal/gpu"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 	"github.com/kbench-dev/kbench/internal/spec"
-	"github.com/kbench-dev/kbench/internal/verifier"
 )
 
 // engine evaluates candidates for one spec.
@@ -25,7 +25,7 @@ type engine struct {
 	*host
 	layout      candidate.Layout
 	reference   candidate.Source
-	builders    [2]*language.Builder // by verifier.Side
+	builders    [2]*language.Builder // by problem.Side
 	cache       *cache.Cache
 	cacheFailed sync.Once
 	toolchain   string // the view's fingerprint
@@ -65,7 +65,7 @@ func withEngine(ctx context.Context, s *spec.Spec, o Options, timing bool, use f
 	if e.reference, err = language.ReadReference(s); err != nil {
 		return err
 	}
-	if s.GPU && (timing || s.Build.Arch == "") {
+	if s.Problem.GPU && (timing || s.Build.Arch == "") {
 		// A build can do without, and says so itself if it cannot.
 		if e.gpus, err = e.findGPUs(); err != nil && timing {
 			return err
@@ -99,17 +99,17 @@ func (e *engine) prepareBuilds() (err error) {
 	for _, d := range e.gpus {
 		h.Archs = append(h.Archs, d.Arch)
 	}
-	if e.builders[verifier.Candidate], err = language.ForCandidates(e.spec, h); err != nil {
+	if e.builders[problem.Candidate], err = language.ForCandidates(e.spec, h); err != nil {
 		return err
 	}
-	if e.builders[verifier.Reference], err = language.ForReference(e.spec, h); err != nil {
+	if e.builders[problem.Reference], err = language.ForReference(e.spec, h); err != nil {
 		return err
 	}
 	e.toolchain = e.view.Fingerprint()
-	if info, err := os.Stat(e.builders[verifier.Candidate].Compiler); err == nil && e.spec.Image == "" {
+	if info, err := os.Stat(e.builders[problem.Candidate].Compiler); err == nil && e.spec.Image == "" {
 		e.toolchain = cache.Key(e.toolchain, info.Size(), info.ModTime().UnixNano())
 	}
-	e.specHash = specHash(e.spec, e.reference, e.builders[verifier.Candidate].Includes)
+	e.specHash = specHash(e.spec, e.reference, e.builders[problem.Candidate].Includes)
 	return nil
 }
 
@@ -121,7 +121,7 @@ func specHash(s *spec.Spec, reference candidate.Source, includes string) string 
 func newRecord(s *spec.Spec, hash, path string) report.Record {
 	return report.Record{
 		Schema: report.Schema, Spec: report.Valid(s.Name), SpecSHA256: hash, Candidate: report.Valid(path),
-		MinSpeedup: s.MinSpeedup, Timing: map[bool]string{false: "sealed", true: "audited"}[s.Audited], Runtime: policy.Runc,
+		MinSpeedup: s.Problem.MinSpeedup, Timing: string(s.Problem.Level), Runtime: policy.Runc,
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/proxy"
-	"github.com/kbench-dev/kbench/internal/sandbox"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
@@ -59,29 +59,29 @@ func Exec(ctx context.Context, s *spec.Spec, o Options, c Command) (int, error) 
 	}
 	why := exceeded(outcome.Exceeded, "run", limits)
 	h.Progress.Note("kbench: the command reached a limit: %s; %s", why.message, why.hint)
-	if outcome.Exceeded == sandbox.LimitTimeout {
+	if outcome.Exceeded == problem.LimitTimeout {
 		return statusTimedOut, nil
 	}
 	return cmp.Or(outcome.Status, statusKilled), nil
 }
 
-func (h *host) exec(ctx context.Context, limits policy.Limits, c Command) (sandbox.Outcome, error) {
+func (h *host) exec(ctx context.Context, limits policy.Limits, c Command) (problem.Outcome, error) {
 	cpus, release, err := h.share(ctx, limits.CPUs, "running a command")
 	if err != nil {
-		return sandbox.Outcome{}, err
+		return problem.Outcome{}, err
 	}
 	defer release()
 	h.Progress.Clear()
 	task, err := h.task(policy.Candidate, limits, cpus)
 	if err != nil {
-		return sandbox.Outcome{}, err
+		return problem.Outcome{}, err
 	}
 	if task.Workspace, err = h.session.NewWorkspace(policy.Candidate, limits.Disk); err != nil {
-		return sandbox.Outcome{}, err
+		return problem.Outcome{}, err
 	}
 	defer task.Workspace.Close()
 	if err := h.copyIn(c, task); err != nil {
-		return sandbox.Outcome{}, err
+		return problem.Outcome{}, err
 	}
 	if task.Args = c.Args; h.view.HasShell() {
 		// A shell is the first process, which ignores signals that the command must not.

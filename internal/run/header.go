@@ -11,8 +11,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/policy"
-	"github.com/kbench-dev/kbench/internal/sandbox"
-	"github.com/kbench-dev/kbench/internal/verifier"
+	"github.com/kbench-dev/kbench/internal/problem"
 )
 
 const (
@@ -27,11 +26,11 @@ type headers struct{ made atomic.Int64 }
 func (h *headers) wanted() bool { return h.made.Load() < headersPerRun }
 
 func (e *engine) headerFamily() string {
-	return cache.Key(e.toolchain, e.spec.Env, e.builders[verifier.Candidate].HeaderInputs())[:16]
+	return cache.Key(e.toolchain, e.spec.Env, e.builders[problem.Candidate].HeaderInputs())[:16]
 }
 
 // offerHeaders returns the recipe as it is if it has no use for them, or if they cannot be stored.
-func (e *engine) offerHeaders(side verifier.Side, recipe language.Recipe, mayAsk bool) language.Recipe {
+func (e *engine) offerHeaders(side problem.Side, recipe language.Recipe, mayAsk bool) language.Recipe {
 	if e.builders[side].UsesHeaders {
 		if dir, err := e.images.Headers(); err == nil {
 			return recipe.WithHeaders(dir, e.headerFamily(), mayAsk)
@@ -42,7 +41,7 @@ func (e *engine) offerHeaders(side verifier.Side, recipe language.Recipe, mayAsk
 
 // makeHeader stores the header for flags, which a candidate chose. Builds can do without it.
 func (e *engine) makeHeader(ctx context.Context, flags string, cpus []int) {
-	recipe, safe := e.builders[verifier.Candidate].HeaderRecipe(flags)
+	recipe, safe := e.builders[problem.Candidate].HeaderRecipe(flags)
 	if !safe {
 		return
 	}
@@ -84,5 +83,5 @@ func (e *engine) compileHeader(ctx context.Context, recipe language.Recipe, cpus
 	}
 	defer func() { _ = target.Close() }()
 	copier := files.Copier{MaxBytes: headerBytes, Own: func(*os.File) error { return nil }}
-	return copier.Copy(workspace.Path(sandbox.OutDir), target)
+	return copier.Copy(workspace.Path(problem.OutDir), target)
 }

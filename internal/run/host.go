@@ -10,11 +10,12 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/kbench-dev/kbench/internal/audit"
+	"github.com/kbench-dev/kbench/internal/events"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/image"
 	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 	"github.com/kbench-dev/kbench/internal/spec"
@@ -48,7 +49,7 @@ type host struct {
 	session *sandbox.Session
 	images  *image.Store
 	view    *image.View
-	audit   *audit.Log // nil without an OutDir
+	events  *events.Log // nil without an OutDir
 	refused refusals
 	relay   relay
 	cores   []lease.Core
@@ -114,10 +115,10 @@ func (h *host) open(ctx context.Context) (err error) {
 		}
 	}()
 	h.pin()
-	if h.audit, err = audit.Open(h.OutDir); err != nil {
+	if h.events, err = events.Open(h.OutDir); err != nil {
 		return err
 	}
-	h.session.Audit, h.images = h.audit, image.NewStore(h.session, h.Progress.Status, h.Progress.Note)
+	h.session.Events, h.images = h.events, image.NewStore(h.session, h.Progress.Status, h.Progress.Note)
 	dirs := h.session.Dirs()
 	h.Private = slices.Concat(h.Private, h.spec.Private(), []string{h.OutDir, h.CacheDir, dirs.Run, dirs.Data}, h.policy.SecretFiles())
 	for _, name := range []string{h.spec.Image, h.spec.Judge.Image} {
@@ -157,7 +158,7 @@ func (h *host) close() {
 	if h.view != nil {
 		h.view.Close()
 	}
-	if err := h.audit.Close(); err != nil {
+	if err := h.events.Close(); err != nil {
 		h.Progress.Note("warning: the audit log is incomplete: %v", err)
 	}
 }
@@ -189,7 +190,7 @@ func (h *host) rootOf(ctx context.Context, name string) (sandbox.Root, error) {
 }
 
 // run runs an untimed task to its end. Only the setup and builds get the policy's network here.
-func (h *host) run(ctx context.Context, task sandbox.TaskSpec) (sandbox.Outcome, error) {
+func (h *host) run(ctx context.Context, task sandbox.TaskSpec) (problem.Outcome, error) {
 	switch task.Role {
 	case policy.Setup:
 		return h.runOnline(ctx, task, "setup", h.policy.Network.Setup)

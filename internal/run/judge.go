@@ -15,6 +15,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/image"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/verifier"
@@ -32,7 +33,7 @@ func (e *engine) openJudging(ctx context.Context) error {
 	}()
 	var building sync.WaitGroup
 	defer building.Wait()
-	building.Go(func() { e.baseline = e.build(ctx, verifier.Reference, e.reference) })
+	building.Go(func() { e.baseline = e.build(ctx, problem.Reference, e.reference) })
 	if err := e.gatherTrusted(ctx); err != nil {
 		return err
 	}
@@ -77,12 +78,12 @@ func (e *engine) gatherTrusted(ctx context.Context) (err error) {
 	if e.verifierRoot, e.verifierDigest, err = image.Verifier(ctx, e.session); err != nil {
 		return err
 	}
-	if e.spec.Judged {
+	if e.spec.Problem.HasChecker {
 		if e.judgeRoot, err = e.rootOf(ctx, e.spec.Judge.Image); err != nil {
 			return err
 		}
 	}
-	if e.spec.Judged || e.spec.Language == spec.Programs {
+	if e.spec.Problem.HasChecker || e.spec.Language == spec.Programs {
 		e.specFolder, err = language.ReadSpecFolder(e.spec, slices.Concat(e.Private, e.Toolchains))
 	}
 	return err
@@ -107,7 +108,7 @@ func (e *engine) testSpec(ctx context.Context, awaitBuild func()) *setback {
 	defer e.pool.put(l)
 	return e.retry(ctx, "the test of the spec", func() *setback {
 		var s *setback
-		if len(e.spec.Args) > 0 {
+		if len(e.spec.Problem.Args) > 0 {
 			s = l.startVerifier(ctx)
 		}
 		if awaitBuild(); e.baseline.setback != nil {
@@ -173,7 +174,7 @@ func (e *engine) control() *job {
 }
 
 // judgeAll gives each job its verdict on the first free lane, and yields them in order.
-func (e *engine) judgeAll(ctx context.Context, jobs iter.Seq[*job], seed *verifier.Seed) (judged <-chan *job, wait func()) {
+func (e *engine) judgeAll(ctx context.Context, jobs iter.Seq[*job], seed *problem.Seed) (judged <-chan *job, wait func()) {
 	ordered := make(chan *job, 2*len(e.lanes))
 	var running sync.WaitGroup
 	running.Go(func() {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/gpu"
 	"github.com/kbench-dev/kbench/internal/lease"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
-	"github.com/kbench-dev/kbench/internal/verifier"
 )
 
 const (
@@ -144,12 +144,12 @@ func (l *lane) ready(ctx context.Context, j *job) (s *setback) {
 }
 
 // evaluate concludes the record of a candidate that was built.
-func (l *lane) evaluate(ctx context.Context, j *job, fixed *verifier.Seed) {
+func (l *lane) evaluate(ctx context.Context, j *job, fixed *problem.Seed) {
 	j.inUse.Lock()
 	defer j.inUse.Unlock()
 	r := &j.record
 	var s *setback
-	var seed verifier.Seed
+	var seed problem.Seed
 	suspicions := 0
 	attempt := func() *setback {
 		if l.retired != nil {
@@ -161,7 +161,7 @@ func (l *lane) evaluate(ctx context.Context, j *job, fixed *verifier.Seed) {
 			if s := l.ready(ctx, j); s != nil {
 				return s
 			}
-			seed = *cmp.Or(fixed, new(verifier.NewSeed()))
+			seed = *cmp.Or(fixed, new(problem.NewSeed()))
 			r.Seed = new(seed.String())
 			return l.bench.evaluate(ctx, j, seed)
 		})
@@ -193,7 +193,7 @@ func (l *lane) evaluate(ctx context.Context, j *job, fixed *verifier.Seed) {
 }
 
 // copesAlone replays a seed with a copy of the reference in the candidate's place.
-func (l *lane) copesAlone(ctx context.Context, seed verifier.Seed) bool {
+func (l *lane) copesAlone(ctx context.Context, seed problem.Seed) bool {
 	control := l.control()
 	defer control.discard()
 	return l.leased(ctx, &control.record, func() *setback {

@@ -47,7 +47,7 @@ func (e *engine) planLanes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if e.lanes = []*lane{{engine: e, timed: timed}}; e.spec.GPU {
+	if e.lanes = []*lane{{engine: e, timed: timed}}; e.spec.Problem.GPU {
 		// A GPU has the same CPUs in every process. With too few cores, GPUs share them and take turns.
 		sets, rest := []lease.Timed{timed}, spare
 		for len(rest) > n+1 {

@@ -10,10 +10,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/kbench-dev/kbench/internal/audit"
+	"github.com/kbench-dev/kbench/internal/events"
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/image"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/proxy"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
@@ -34,23 +35,23 @@ var trustVariables = []string{
 
 // runOnline runs a task whose proxy lets it reach what allow lists, under the
 // policy's key network.stage. With an empty list there is no proxy.
-func (h *host) runOnline(ctx context.Context, task sandbox.TaskSpec, stage string, allow proxy.Allowlist) (sandbox.Outcome, error) {
+func (h *host) runOnline(ctx context.Context, task sandbox.TaskSpec, stage string, allow proxy.Allowlist) (problem.Outcome, error) {
 	if len(allow) == 0 {
 		return h.session.Run(ctx, task)
 	}
 	credentials, err := h.credentials(allow)
 	if err != nil {
-		return sandbox.Outcome{}, err
+		return problem.Outcome{}, err
 	}
 	dir, err := h.session.NewDir(nil)
 	defer os.RemoveAll(dir)
 	if err != nil {
-		return sandbox.Outcome{}, err
+		return problem.Outcome{}, err
 	}
 	task.Mounts = append(slices.Clip(task.Mounts), sandbox.ReadOnly(dir, networkDir))
 	address, err := h.connect(&task, dir)
 	if err != nil {
-		return sandbox.Outcome{}, err
+		return problem.Outcome{}, err
 	}
 	defer task.Network.Close()
 	task.ID = h.session.NewID(task.Role)
@@ -58,14 +59,14 @@ func (h *host) runOnline(ctx context.Context, task sandbox.TaskSpec, stage strin
 		Allow: allow, Credentials: credentials, Record: func(d proxy.Decision) error { return h.recordConnection(task.ID, stage, d) },
 	})
 	if err != nil {
-		return sandbox.Outcome{}, err
+		return problem.Outcome{}, err
 	}
 	defer server.Close()
 	task.Env = slices.Concat(task.Env, proxyVariables(address, allow))
 	// An image has authorities of its own, which serve unless the proxy needs one added.
 	if own := server.Authority(); own != nil || task.Root.Name == "host" {
 		if err := (files.Set{trustFile: {Data: slices.Concat(hostAuthorities(), own)}}).Write(dir, 0); err != nil {
-			return sandbox.Outcome{}, err
+			return problem.Outcome{}, err
 		}
 		for _, name := range trustVariables {
 			task.Env = append(task.Env, name+"="+networkDir+"/"+trustFile)
@@ -149,7 +150,7 @@ func hostAuthorities() (certificates []byte) {
 }
 
 func (h *host) recordConnection(task, stage string, d proxy.Decision) error {
-	event, fields := "connection_allowed", audit.Fields{"task": task, "target": d.Target, "secret": d.Secret}
+	event, fields := "connection_allowed", events.Fields{"task": task, "target": d.Target, "secret": d.Secret}
 	if d.Address != "" {
 		fields["address"] = d.Address
 	}
@@ -162,7 +163,7 @@ func (h *host) recordConnection(task, stage string, d proxy.Decision) error {
 			h.Progress.Note("kbench: network.%s of the policy refused %s", stage, report.Plain(d.Target+": "+d.Reason))
 		}
 	}
-	return h.audit.Record(event, fields)
+	return h.events.Record(event, fields)
 }
 
 // refusals keeps a task from filling the screen with them.

@@ -71,7 +71,7 @@ func (b *bench) startUserVerifier(ctx context.Context, exchange string) error {
 	u := &userVerifier{limits: b.policy.Limits.Run.AtLeast(b.base.Run), ask: ask, arrived: make(chan struct{}, 1)}
 	u.limits.Log = 1 << 50 // each ruling is bounded instead
 	u.task, err = b.session.Start(ctx, sandbox.TaskSpec{
-		Role: policy.Judge, Runtime: b.policy.Runtime, Limits: u.limits, CPUs: b.timed.Workers, Root: b.judgeRoot,
+		Role: policy.Checker, Runtime: b.policy.Runtime, Limits: u.limits, CPUs: b.timed.Workers, Root: b.judgeRoot,
 		Mounts: []specs.Mount{sandbox.ReadOnly(folder, judgeSpecDir), sandbox.ReadOnly(exchange, judgeCallDir)},
 		Args:   append([]string{"/bin/sh", "-c", judgeLoop, "kbench"}, b.spec.Judge.Command...), Env: b.spec.Env,
 		Stdin: asked, Stdout: tail{u, &u.stdout}, Stderr: tail{u, &u.stderr},

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kbench-dev/kbench/internal/candidate"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/store"
 	"github.com/kbench-dev/kbench/internal/verifier"
@@ -44,7 +45,7 @@ func (j *job) discard() {
 }
 
 // lacks reports whether the job has no live worker on a side, and removes a dead one.
-func (j *job) lacks(side verifier.Side) bool {
+func (j *job) lacks(side problem.Side) bool {
 	if w := j.workers[side]; w != nil && w.task.Ended() {
 		w.close()
 		j.workers[side] = nil
@@ -162,7 +163,7 @@ func (s *schedule) warmAhead(ctx context.Context, j *job, turn <-chan struct{}) 
 	if turn != nil {
 		receive(ctx, turn)
 	}
-	if s.builders[verifier.Candidate].Gated {
+	if s.builders[problem.Candidate].Gated {
 		if receive(ctx, s.runnerKnown); ctx.Err() != nil || !s.runnerShared {
 			return
 		}
@@ -205,7 +206,7 @@ func (e *engine) prepare(ctx context.Context, j *job, stored *store.Store) {
 		return
 	}
 	e.Progress.Status("%sbuilding %s", j.position, r.Candidate)
-	j.built = e.build(ctx, verifier.Candidate, j.source)
+	j.built = e.build(ctx, problem.Candidate, j.source)
 	j.source.Files = nil
 	if r.Cached = j.cached; j.setback == nil || !j.setback.transient {
 		r.Compiled, r.Stages.Build = new(j.setback == nil), new(int64(j.took))

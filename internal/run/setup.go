@@ -17,6 +17,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/image"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 )
@@ -101,7 +102,7 @@ func (h *host) runSetup(ctx context.Context, draft image.Draft, inputs files.Set
 		return err
 	}
 	defer task.Workspace.Close()
-	if err := inputs.Write(task.Workspace.Path(sandbox.WorkDir), task.UID()); err != nil {
+	if err := inputs.Write(task.Workspace.Path(problem.WorkDir), task.UID()); err != nil {
 		return fault.Usage("raise limits.setup.disk", "cannot give the setup its files: %w", err)
 	}
 	for i, command := range h.spec.Setup {
@@ -145,7 +146,7 @@ var errDraftFull = errors.New("the setup's result is too large")
 
 // runWithinDisk measures the draft as the task runs, since no quota works on every
 // file system. The task can overshoot by what it writes between two looks.
-func (h *host) runWithinDisk(ctx context.Context, task sandbox.TaskSpec, draft image.Draft) (sandbox.Outcome, error) {
+func (h *host) runWithinDisk(ctx context.Context, task sandbox.TaskSpec, draft image.Draft) (problem.Outcome, error) {
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	full := func() bool { return draft.Size() > int64(task.Limits.Disk) }
@@ -165,7 +166,7 @@ func (h *host) runWithinDisk(ctx context.Context, task sandbox.TaskSpec, draft i
 	}()
 	outcome, err := h.run(running, task)
 	if errors.Is(err, errDraftFull) || err == nil && full() {
-		outcome.Exceeded, err = sandbox.LimitDisk, nil
+		outcome.Exceeded, err = problem.LimitDisk, nil
 	}
 	return outcome, err
 }

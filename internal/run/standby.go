@@ -10,6 +10,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 	"github.com/kbench-dev/kbench/internal/verifier"
@@ -29,13 +30,13 @@ func (l *lane) warm(ctx context.Context, j *job) {
 	if n > len(l.untimed) { // gVisor and OpenMP count their CPUs once
 		return
 	}
-	if l.builders[verifier.Candidate].Gated && availableMemory() < standbyMemory {
+	if l.builders[problem.Candidate].Gated && availableMemory() < standbyMemory {
 		return
 	}
 	var both sync.WaitGroup
-	for _, side := range []verifier.Side{verifier.Reference, verifier.Candidate} {
+	for _, side := range []problem.Side{problem.Reference, problem.Candidate} {
 		// Only a GPU's reference ends with each lease.
-		if j.lacks(side) && (side == verifier.Candidate || l.gpu != nil) {
+		if j.lacks(side) && (side == problem.Candidate || l.gpu != nil) {
 			both.Go(func() {
 				if cpus, release, err := l.share(ctx, n, "preparing for "+l.spec.Name); err == nil {
 					defer release()
@@ -56,8 +57,8 @@ type template struct {
 
 // standBy brings a task as far as it can go without any code under test. Under
 // runsc, the first gated runner is saved there and the later ones are clones of it.
-func (l *lane) standBy(ctx context.Context, side verifier.Side, task sandbox.TaskSpec, gated bool) (*worker, error) {
-	once := side == verifier.Reference && l.gpu == nil
+func (l *lane) standBy(ctx context.Context, side problem.Side, task sandbox.TaskSpec, gated bool) (*worker, error) {
+	once := side == problem.Reference && l.gpu == nil
 	if !gated || task.Runtime != policy.Runsc || once || !l.snapshots() {
 		return l.launch(ctx, task, gated)
 	}
@@ -146,7 +147,7 @@ func awaitGate(ctx context.Context, task *sandbox.Task, sign string) error {
 }
 
 // falseStart is a runner that did not reach its gate.
-type falseStart struct{ sandbox.Outcome }
+type falseStart struct{ problem.Outcome }
 
 func (f *falseStart) Error() string {
 	return fmt.Sprintf("the runner %s: %s", describeExit(f.Status), lastLine(f.Log))

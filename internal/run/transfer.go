@@ -11,6 +11,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/owner"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 )
@@ -50,7 +51,7 @@ func (h *host) copyIn(c Command, task sandbox.TaskSpec) error {
 	if c.Workspace == "" {
 		return nil
 	}
-	target, err := os.OpenRoot(task.Workspace.Path(sandbox.WorkDir))
+	target, err := os.OpenRoot(task.Workspace.Path(problem.WorkDir))
 	if err != nil {
 		return err
 	}
@@ -103,7 +104,7 @@ func (h *host) copyOut(c Command, task sandbox.TaskSpec) error {
 	target, err := newResults(c.results)
 	if err == nil {
 		defer func() { _ = target.Close() }()
-		err = copier.Copy(task.Workspace.Path(sandbox.WorkDir), target)
+		err = copier.Copy(task.Workspace.Path(problem.WorkDir), target)
 	}
 	if err != nil {
 		return fault.Host("check the room in --out, and name less with --collect", "the copy of the workspace in %q is incomplete: %w", c.results, err)

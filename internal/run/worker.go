@@ -11,6 +11,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/verifier"
@@ -37,16 +38,16 @@ func (u *undo) run() {
 	*u = nil
 }
 
-var roles = [2]policy.Role{verifier.Reference: policy.Reference, verifier.Candidate: policy.Candidate}
+var roles = [2]policy.Role{problem.Reference: policy.Reference, problem.Candidate: policy.Candidate}
 
 const compiledDir = "/kbench-compiled"
 
 // newWorker returns a frozen sandbox with no code under test in it yet. Both sides
 // get the same image, runtime, limits and GPU.
-func (l *lane) newWorker(ctx context.Context, side verifier.Side, j *job, cpus []int) (*worker, error) {
-	builder := l.builders[verifier.Reference]
+func (l *lane) newWorker(ctx context.Context, side problem.Side, j *job, cpus []int) (*worker, error) {
+	builder := l.builders[problem.Reference]
 	var private []string
-	if side == verifier.Candidate {
+	if side == problem.Candidate {
 		if private = surroundings(j.source); !j.impostor {
 			builder = l.builders[side]
 		}
@@ -63,8 +64,8 @@ func (l *lane) newWorker(ctx context.Context, side verifier.Side, j *job, cpus [
 	task.Env = slices.Concat(builder.WorkerEnv, []string{fmt.Sprint("OMP_NUM_THREADS=", len(cpus))}, task.Env)
 	// All of it belongs to root, so only the arena can be written.
 	task.Mounts = append(task.Mounts, sandbox.Writable(l.dirs[side], language.SupportDir))
-	if side == verifier.Reference && l.compiled != nil {
-		task.Mounts = append(task.Mounts, sandbox.Writable(l.compiled.Path(sandbox.WorkDir), compiledDir))
+	if side == problem.Reference && l.compiled != nil {
+		task.Mounts = append(task.Mounts, sandbox.Writable(l.compiled.Path(problem.WorkDir), compiledDir))
 		task.Env = slices.Concat([]string{"TORCHINDUCTOR_CACHE_DIR=" + compiledDir}, task.Env)
 	}
 	w, err := l.standBy(ctx, side, task, builder.Gated)
@@ -79,7 +80,7 @@ func (l *lane) newWorker(ctx context.Context, side verifier.Side, j *job, cpus [
 }
 
 // takeWorker returns the sandbox that was made ahead for j, or else a new one. It needs the lane's lease.
-func (l *lane) takeWorker(ctx context.Context, side verifier.Side, j *job) (_ *worker, err error) {
+func (l *lane) takeWorker(ctx context.Context, side problem.Side, j *job) (_ *worker, err error) {
 	if j.lacks(side) {
 		j.workers[side], err = l.newWorker(ctx, side, j, l.timed.Workers)
 	}
@@ -117,7 +118,7 @@ func (w *worker) start(ctx context.Context, artifact files.Set, cpus []int) (err
 }
 
 // close ends the worker, frozen or not.
-func (w *worker) close() sandbox.Outcome {
+func (w *worker) close() problem.Outcome {
 	defer w.undo.run()
 	return w.task.Stop()
 }

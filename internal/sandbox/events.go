@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kbench-dev/kbench/internal/audit"
+	"github.com/kbench-dev/kbench/internal/events"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 )
 
 // NewID draws the name of a task in containerd and in the audit log.
@@ -16,25 +17,25 @@ func (s *Session) NewID(role policy.Role) string {
 // A failure to record is kept by the log, which reports it when it closes.
 
 func (t *Task) recordStart() {
-	fields := audit.Fields{
+	fields := events.Fields{
 		"task": t.id, "role": t.spec.Role, "runtime": t.spec.Runtime, "image": t.spec.Root.Name,
 		"uid": t.spec.UID(), "cpus": t.spec.CPUs, "limits": t.spec.Limits, "network": t.spec.Network != nil, "gpu": t.spec.Devices != nil,
 	}
 	if t.spec.From != nil {
 		fields["restored_from"] = t.spec.From.origin
 	}
-	_ = t.session.Audit.Record("task_start", fields)
+	_ = t.session.Events.Record("task_start", fields)
 }
 
 func (t *Task) recordResume() {
-	_ = t.session.Audit.Record("task_resume", audit.Fields{"task": t.id, "role": t.spec.Role, "cpus": t.spec.CPUs})
+	_ = t.session.Events.Record("task_resume", events.Fields{"task": t.id, "role": t.spec.Role, "cpus": t.spec.CPUs})
 }
 
-func (t *Task) recordEnd(o Outcome) {
+func (t *Task) recordEnd(o problem.Outcome) {
 	if t.started.IsZero() {
 		return
 	}
-	fields := audit.Fields{
+	fields := events.Fields{
 		"task": t.id, "role": t.spec.Role, "status": o.Status, "duration_ns": time.Since(t.started), "peak_memory": o.PeakMemory,
 	}
 	if o.Exceeded != "" {
@@ -43,5 +44,5 @@ func (t *Task) recordEnd(o Outcome) {
 	if o.Err != nil {
 		fields["status"], fields["error"] = nil, o.Err.Error()
 	}
-	_ = t.session.Audit.Record("task_end", fields)
+	_ = t.session.Events.Record("task_end", fields)
 }

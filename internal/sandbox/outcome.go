@@ -6,35 +6,18 @@ import (
 	"fmt"
 	"strings"
 	"time"
-)
 
-// The limits that a task can exceed, by their keys under `limits`.
-const (
-	LimitMemory  = "memory"
-	LimitPids    = "pids"
-	LimitDisk    = "disk"
-	LimitLog     = "log"
-	LimitTimeout = "timeout"
+	"github.com/kbench-dev/kbench/internal/problem"
 )
-
-// Outcome is what the host saw of a task.
-type Outcome struct {
-	Status     int    // the exit status, or 128 plus a signal
-	Exceeded   string // a limit, or ""
-	PeakMemory int64  // bytes; 0 if unknown
-	Log        string // the head and tail of its output; untrusted
-	// Err is set if the host, not the task, is why it ended. Status then means nothing.
-	Err error
-}
 
 // Close stops the task and removes it.
-func (t *Task) Close() Outcome {
+func (t *Task) Close() problem.Outcome {
 	defer t.delete()
 	return t.Stop()
 }
 
 // Stop kills the task if it still runs, and says how it ended. It is much quicker than Close.
-func (t *Task) Stop() Outcome {
+func (t *Task) Stop() problem.Outcome {
 	if t.outcome != nil {
 		return *t.outcome
 	}
@@ -45,18 +28,18 @@ func (t *Task) Stop() Outcome {
 	}
 	usage, full := t.group.Usage(), t.spec.Workspace.full()
 	t.drain()
-	o := Outcome{Status: int(t.exit.ExitCode()), PeakMemory: usage.PeakMemory, Log: t.log.String()}
+	o := problem.Outcome{Status: int(t.exit.ExitCode()), PeakMemory: usage.PeakMemory, Log: t.log.String()}
 	switch exceeded := t.exceeded.Load(); {
 	case t.exit.Error() != nil:
 		o.Err = fmt.Errorf("containerd lost the %s task: %w", t.spec.Role, t.exit.Error())
 	case usage.OOMKilled && !usage.HitMemory:
 		o.Err = errors.New("the host ran out of memory and killed a task that was within its own limit")
 	case usage.OOMKilled:
-		o.Exceeded = LimitMemory
+		o.Exceeded = problem.LimitMemory
 	case usage.HitPids:
-		o.Exceeded = LimitPids
+		o.Exceeded = problem.LimitPids
 	case full:
-		o.Exceeded = LimitDisk
+		o.Exceeded = problem.LimitDisk
 	case exceeded != nil:
 		o.Exceeded = *exceeded
 	}
@@ -80,26 +63,26 @@ func (t *Task) drain() {
 }
 
 // Run runs a task to its end, or to its timeout.
-func (s *Session) Run(ctx context.Context, spec TaskSpec) (Outcome, error) {
+func (s *Session) Run(ctx context.Context, spec TaskSpec) (problem.Outcome, error) {
 	t, err := s.Start(ctx, spec)
 	if err != nil {
-		return Outcome{}, err
+		return problem.Outcome{}, err
 	}
 	timeout := time.NewTimer(spec.Limits.Timeout)
 	defer timeout.Stop()
 	select {
 	case <-t.done:
 	case <-timeout.C:
-		t.exceed(LimitTimeout)
+		t.exceed(problem.LimitTimeout)
 	case <-ctx.Done():
 		t.Close()
-		return Outcome{}, context.Cause(ctx)
+		return problem.Outcome{}, context.Cause(ctx)
 	}
 	o := t.Close()
 	// A compiler deletes what filled the disk before it exits, so only its words remain.
 	// A task that fakes them merely renames its own failure.
 	if o.Status != 0 && o.Exceeded == "" && strings.Contains(o.Log, "No space left on device") {
-		o.Exceeded = LimitDisk
+		o.Exceeded = problem.LimitDisk
 	}
 	return o, o.Err
 }

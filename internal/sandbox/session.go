@@ -22,9 +22,9 @@ import (
 	"github.com/containerd/log"
 	"golang.org/x/sys/unix"
 
-	"github.com/kbench-dev/kbench/internal/audit"
 	"github.com/kbench-dev/kbench/internal/cgroup"
 	"github.com/kbench-dev/kbench/internal/daemon"
+	"github.com/kbench-dev/kbench/internal/events"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/files"
 )
@@ -45,8 +45,8 @@ type Config struct {
 
 // Session is safe for concurrent use.
 type Session struct {
-	// Audit, if set before the first task, is told of each task's start and end.
-	Audit *audit.Log
+	// Events, if set before the first task, is told of each task's start and end.
+	Events *events.Log
 
 	id       string
 	dirs     daemon.Dirs

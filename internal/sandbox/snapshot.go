@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/kbench-dev/kbench/internal/audit"
+	"github.com/kbench-dev/kbench/internal/events"
 	"github.com/kbench-dev/kbench/internal/policy"
 )
 
@@ -52,6 +52,6 @@ func (t *Task) Snapshot(ctx context.Context) (*Snapshot, error) {
 		line, _, _ := strings.Cut(string(out), "\n")
 		return nil, errors.Join(fmt.Errorf("runsc checkpoint: %w: %s", err, line), os.RemoveAll(dir))
 	}
-	_ = t.session.Audit.Record("task_snapshot", audit.Fields{"task": t.id})
+	_ = t.session.Events.Record("task_snapshot", events.Fields{"task": t.id})
 	return &Snapshot{dir, t.id}, nil
 }

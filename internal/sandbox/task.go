@@ -23,6 +23,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/cgroup"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 )
 
 // Root is the file system and environment that a task starts from.
@@ -75,7 +76,7 @@ type Task struct {
 	killOnce sync.Once
 	started  time.Time
 	held     bool
-	outcome  *Outcome // set by Stop
+	outcome  *problem.Outcome // set by Stop
 }
 
 // Start is Create and then Task.Start.
@@ -100,7 +101,7 @@ func (s *Session) Create(ctx context.Context, spec TaskSpec) (*Task, error) {
 	ctx, cancel := context.WithTimeout(detach(ctx), callTimeout)
 	defer cancel()
 	t := &Task{session: s, spec: spec, done: make(chan struct{}), kill: make(chan struct{})}
-	t.log = &taskLog{limit: int64(spec.Limits.Log), exceeded: func() { t.exceed(LimitLog) }}
+	t.log = &taskLog{limit: int64(spec.Limits.Log), exceeded: func() { t.exceed(problem.LimitLog) }}
 	if err := t.create(ctx); err != nil {
 		s.untidy.Store(true)
 		if t.group != nil {
@@ -222,20 +223,20 @@ func (t *Task) Hold() error {
 func (spec TaskSpec) Options() []oci.SpecOpts {
 	mounts, cwd := slices.Concat(spec.Root.Mounts, spec.Mounts), "/"
 	if spec.Workspace != nil {
-		mounts, cwd = append(spec.Workspace.mounts(), mounts...), WorkDir
+		mounts, cwd = append(spec.Workspace.mounts(), mounts...), problem.WorkDir
 	}
 	// A mount must come after the one that it lies in.
 	slices.SortStableFunc(mounts, func(a, b specs.Mount) int {
 		return strings.Count(a.Destination, "/") - strings.Count(b.Destination, "/")
 	})
-	options := append(policy.Options(spec.Role, spec.Runtime, spec.Limits, spec.CPUs),
+	options := append(isolation(spec.Role, spec.Runtime, spec.Limits, spec.CPUs),
 		oci.WithMounts(mounts), oci.WithProcessArgs(spec.Args...), oci.WithProcessCwd(cwd),
 		oci.WithEnv([]string{"HOME=/tmp", "USER=kbench"}), oci.WithEnv(spec.Root.Env), oci.WithEnv(spec.Env))
 	if spec.Root.Dir != "" {
 		options = append(options, oci.WithRootFSPath(spec.Root.Dir))
 	}
 	if spec.Root.Writable {
-		options = append(options, policy.AsRoot(), oci.WithEnv([]string{"USER=root"}))
+		options = append(options, asRoot(), oci.WithEnv([]string{"USER=root"}))
 	}
 	if spec.Network != nil && spec.Network.namespace != nil {
 		options = append(options, oci.WithLinuxNamespace(specs.LinuxNamespace{Type: specs.NetworkNamespace, Path: spec.Network.path()}))
@@ -291,7 +292,7 @@ func (t *Task) closeStdin(ctx context.Context, ended <-chan struct{}) {
 
 // Verify checks that the task's limits are still in force.
 func (t *Task) Verify() error {
-	memory, pids := t.spec.Limits.Enforced(t.spec.Runtime)
+	memory, pids := enforced(t.spec.Limits, t.spec.Runtime)
 	return t.group.Verify(memory, pids, t.spec.CPUs)
 }
 

@@ -9,12 +9,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/policy"
-)
-
-// Where a workspace appears in a task.
-const (
-	WorkDir = "/tmp/workspace"
-	OutDir  = "/tmp/output"
+	"github.com/kbench-dev/kbench/internal/problem"
 )
 
 const maxInodes = 1 << 16
@@ -32,7 +27,7 @@ func (s *Session) NewWorkspace(role policy.Role, size policy.Size) (*Workspace, 
 	}
 	w := &Workspace{dir}
 	err = mountTmpfs(dir, fmt.Sprintf("size=%d,nr_inodes=%d", int64(size), maxInodes))
-	for _, part := range []string{WorkDir, OutDir, "/dev/shm"} {
+	for _, part := range []string{problem.WorkDir, problem.OutDir, "/dev/shm"} {
 		if err == nil {
 			err = files.Mkdir(w.Path(part), role.UID())
 		}
@@ -44,8 +39,8 @@ func (s *Session) NewWorkspace(role policy.Role, size policy.Size) (*Workspace, 
 	return w, nil
 }
 
-// Path returns the host's path of WorkDir or OutDir. Once a task has run, that
-// entry and all under it are untrusted; its parents are mount points.
+// Path returns the host's path of problem.WorkDir or problem.OutDir. Once a task has
+// run, that entry and all under it are untrusted; its parents are mount points.
 func (w *Workspace) Path(part string) string { return filepath.Join(w.dir, part) }
 
 // Close frees the workspace. If it cannot, the session's end does.

@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/tensor"
 	"github.com/kbench-dev/kbench/internal/yamlfile"
 )
 
 // declared is an argument with the parts that each case resolves anew.
 type declared struct {
-	Arg
+	problem.Arg
 	fields yamlfile.Map
 }
 
@@ -36,12 +37,12 @@ func parseArgs(n yamlfile.Node) []declared {
 
 func parseArg(n yamlfile.Node) declared {
 	m := n.Fields("name", "in", "out", "inout", "scratch", "scalar", "shape", "fill", "tolerance", "value")
-	arg := declared{Arg{Name: parseIdentifier(m.Need("name", "x"))}, m}
+	arg := declared{problem.Arg{Name: parseIdentifier(m.Need("name", "x"))}, m}
 	var types []string
 	for _, t := range tensor.Types {
 		types = append(types, string(t))
 	}
-	for _, kind := range []Kind{In, Out, InOut, Scratch, Scalar} {
+	for _, kind := range []problem.Kind{problem.In, problem.Out, problem.InOut, problem.Scratch, problem.Scalar} {
 		field := m.Get(string(kind))
 		if !field.Present() {
 			continue
@@ -54,7 +55,7 @@ func parseArg(n yamlfile.Node) declared {
 	if arg.Kind == "" {
 		n.Failf("add one of in, out, inout, scratch or scalar, as in `in: float32`", "%q has no type", arg.Name)
 	}
-	if arg.Kind != Scalar {
+	if arg.Kind != problem.Scalar {
 		m.Need("shape", "[n]")
 	}
 	for _, key := range m.Keys {
@@ -65,12 +66,12 @@ func parseArg(n yamlfile.Node) declared {
 	return arg
 }
 
-func (a Arg) takes(key string) bool {
+func (a declared) takes(key string) bool {
 	switch key {
 	case "shape":
-		return a.Kind != Scalar
+		return a.Kind != problem.Scalar
 	case "value":
-		return a.Kind == Scalar
+		return a.Kind == problem.Scalar
 	case "fill":
 		return a.IsInput()
 	case "tolerance":
@@ -79,4 +80,4 @@ func (a Arg) takes(key string) bool {
 	return true
 }
 
-func (a Arg) String() string { return fmt.Sprintf("%q (%s: %s)", a.Name, a.Kind, a.Type) }
+func (a declared) String() string { return fmt.Sprintf("%q (%s: %s)", a.Name, a.Kind, a.Type) }

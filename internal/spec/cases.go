@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"math/big"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/tensor"
 	"github.com/kbench-dev/kbench/internal/yamlfile"
 )
@@ -18,7 +18,7 @@ import (
 var reservedInCase = []string{"name", "weight", "fill", "tolerance"}
 
 // parseCases takes no declarations for the languages whose arguments the spec does not list.
-func parseCases(root yamlfile.Map, declarations []declared) (cases []Case) {
+func parseCases(root yamlfile.Map, declarations []declared) (cases []problem.Case) {
 	timed := root.Get("cases").List()
 	if declarations != nil {
 		root.Need("cases", "[{n: 4096}]")
@@ -57,8 +57,8 @@ type scope struct {
 	vars map[string]*big.Rat
 }
 
-func parseCase(m yamlfile.Map, timed bool, args []declared, tolerance yamlfile.Node) Case {
-	c := Case{Where: m.Where(), Vars: map[string]json.RawMessage{}, Timed: timed, Weight: m.Get("weight").NonNegative(1)}
+func parseCase(m yamlfile.Map, timed bool, args []declared, tolerance yamlfile.Node) problem.Case {
+	c := problem.Case{Where: m.Where(), Vars: map[string]json.RawMessage{}, Timed: timed, Weight: m.Get("weight").NonNegative(1)}
 	if c.Weight < 1e-9 || c.Weight > 1e9 {
 		m.Get("weight").Failf("use 1e-9 to 1e9; a case that should not count belongs in edge_cases", "%g is out of range", c.Weight)
 	}
@@ -89,31 +89,31 @@ func parseCase(m yamlfile.Map, timed bool, args []declared, tolerance yamlfile.N
 		if fill := m.Get("fill"); fill.Present() {
 			fill.Failf("remove it", "only a spec with `args` has fills")
 		}
-		c.tolerance = override{}.with(tolerance).with(m.Get("tolerance"))
+		c.Tolerance = overridden(overridden(problem.Tolerance{}, tolerance), m.Get("tolerance"))
 		return c
 	}
 	fills := overrides(m.Get("fill"), "fill", args)
 	tolerances := overrides(m.Get("tolerance"), "tolerance", args)
 	for _, arg := range args {
-		var b Binding
-		if arg.Kind == Scalar {
+		var b problem.Binding
+		if arg.Kind == problem.Scalar {
 			b.Bits = s.scalar(arg, m)
 		} else {
 			b.Shape, b.Bytes = s.shape(arg)
 		}
 		if arg.takes("fill") {
-			fill, overridden := fills[arg.Name]
-			if !overridden {
+			fill, ofCase := fills[arg.Name]
+			if !ofCase {
 				fill = arg.fields.Get("fill")
 			}
-			b.Fill = s.fill(fill, arg.Arg)
+			b.Fill = s.fill(fill, arg)
 		}
 		if arg.takes("tolerance") {
-			o := override{}.with(tolerance).with(arg.fields.Get("tolerance"))
-			if n, overridden := tolerances[arg.Name]; overridden {
-				o = o.with(n)
+			o := overridden(overridden(problem.Tolerance{}, tolerance), arg.fields.Get("tolerance"))
+			if n, ofCase := tolerances[arg.Name]; ofCase {
+				o = overridden(o, n)
 			}
-			b.Rtol, b.Atol = o.apply(arg.Type)
+			b.Rtol, b.Atol = o.For(arg.Type)
 		}
 		c.Bindings = append(c.Bindings, b)
 	}
@@ -147,24 +147,6 @@ func overrides(n yamlfile.Node, key string, args []declared) map[string]yamlfile
 		n.Failf("remove it, or name the argument, as in `"+key+": {x: {...}}`", "applies to no argument")
 	}
 	return byArg
-}
-
-// override is the parts of a tolerance that the spec sets.
-type override struct{ rtol, atol *float64 }
-
-func (o override) with(n yamlfile.Node) override {
-	m := n.Fields("rtol", "atol")
-	if rtol := m.Get("rtol"); rtol.Present() {
-		o.rtol = new(rtol.NonNegative(0))
-	}
-	if atol := m.Get("atol"); atol.Present() {
-		o.atol = new(atol.NonNegative(0))
-	}
-	return o
-}
-
-func (o override) apply(t tensor.Type) (rtol float64, atol *float64) {
-	return *cmp.Or(o.rtol, new(t.DefaultRtol())), o.atol
 }
 
 func formatNumber(v *big.Rat) string {
@@ -282,7 +264,7 @@ func twosComplement(v *big.Int) uint64 {
 	return v.Uint64()
 }
 
-func (s scope) fill(n yamlfile.Node, arg Arg) tensor.Fill {
+func (s scope) fill(n yamlfile.Node, arg declared) tensor.Fill {
 	const integersHint = "write `fill: {integers: [lo, hi]}`; both ends are included"
 	m := n.Fields(tensor.Normal, tensor.Uniform, tensor.Integers)
 	switch {
@@ -325,4 +307,16 @@ func (s scope) fill(n yamlfile.Node, arg Arg) tensor.Fill {
 		s.failf(n, "lo must not exceed hi, and sd must not be negative", "the range is empty")
 	}
 	return f
+}
+
+// overridden returns t with the parts that n sets replaced.
+func overridden(t problem.Tolerance, n yamlfile.Node) problem.Tolerance {
+	m := n.Fields("rtol", "atol")
+	if rtol := m.Get("rtol"); rtol.Present() {
+		t.Rtol = new(rtol.NonNegative(0))
+	}
+	if atol := m.Get("atol"); atol.Present() {
+		t.Atol = new(atol.NonNegative(0))
+	}
+	return t
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/tensor"
 	"github.com/kbench-dev/kbench/internal/yamlfile"
 )
@@ -55,21 +56,24 @@ func (s *Spec) parseLanguage(m yamlfile.Map) {
 		s.parseProgram(m)
 	default:
 		s.Entry = parseIdentifier(m.Need("entry", "softmax"))
+		if s.Prepare != "" {
+			s.Problem.Inputs = problem.Prepared
+		}
 		declarations = parseArgs(m.Need("args", "[{name: y, out: float32, shape: [n]}]"))
 		for _, d := range declarations {
-			s.Args = append(s.Args, d.Arg)
+			s.Problem.Args = append(s.Problem.Args, d.Arg)
 		}
 	}
-	s.Cases = parseCases(m, declarations)
-	for i := 0; s.Language == Programs && i < len(s.Cases); i++ {
-		s.Cases[i].Bindings = make([]Binding, len(s.Args))
+	s.Problem.Cases = parseCases(m, declarations)
+	for i := 0; s.Language == Programs && i < len(s.Problem.Cases); i++ {
+		s.Problem.Cases[i].Bindings = make([]problem.Binding, len(s.Problem.Args))
 	}
 }
 
 func (s *Spec) parseProgram(m yamlfile.Map) {
 	p := &s.Program
-	s.Generated = true
-	s.Args = []Arg{{"stdin", In, tensor.Uint8, true}, {"stdout", Out, tensor.Uint8, true}}
+	s.Problem.Inputs = problem.FromCommand
+	s.Problem.Args = []problem.Arg{{Name: "stdin", Kind: problem.In, Type: tensor.Uint8, Stream: true}, {Name: "stdout", Kind: problem.Out, Type: tensor.Uint8, Stream: true}}
 	p.Run, p.Generate = parseCommand(m.Need("run", "[./main]")), parseCommand(m.Need("generate", "[python3, gen.py]"))
 	if p.ReferenceRun == nil {
 		p.ReferenceRun = p.Run
@@ -96,7 +100,7 @@ func (s *Spec) parseTorch(m yamlfile.Map) {
 		Oracle:    m.Get("oracle").OneOf(map[bool]string{true: "float64", false: "float32"}[precision == "float64"], "float32", "float64"),
 		Compile:   m.Get("baseline").OneOf("eager", "eager", "compile") == "compile",
 	}
-	s.Generated, s.Oracle = true, s.Torch.Compile || s.Torch.Oracle != precision
+	s.Problem.Inputs, s.Problem.Oracle = problem.FromReference, s.Torch.Compile || s.Torch.Oracle != precision
 	if len(s.Build.Command) > 0 || len(s.Build.Flags) > 0 {
 		m.Get("build").Failf("pass flags to load_inline in the candidate", "torch takes only build.arch and build.include")
 	}
@@ -104,7 +108,7 @@ func (s *Spec) parseTorch(m yamlfile.Map) {
 
 // Signature is what the build of a torch reference found out about it.
 type Signature struct {
-	Args  []Arg
+	Args  []problem.Arg
 	Cases []struct {
 		Name       string // of a variant
 		Model      int
@@ -123,14 +127,14 @@ func (s *Spec) Bind(text []byte) error {
 	if len(signature.Args) > MaxArgs {
 		return fmt.Errorf("%d inputs and outputs are more than the limit of %d", len(signature.Args), MaxArgs)
 	}
-	var cases []Case
+	var cases []problem.Case
 	for i, found := range signature.Cases {
-		if found.Model < 0 || found.Model >= len(s.Cases) || len(found.Shapes) != len(signature.Args) {
+		if found.Model < 0 || found.Model >= len(s.Problem.Cases) || len(found.Shapes) != len(signature.Args) {
 			return fmt.Errorf("case %d is malformed", i)
 		}
-		c := s.Cases[found.Model]
+		c := s.Problem.Cases[found.Model]
 		if c.StateBytes, c.Bindings = found.StateBytes, nil; found.Model != i {
-			c.Name, c.Timed = c.Name+" ("+found.Name+")", false
+			c.Name, c.Variant, c.Timed = c.Name+" ("+found.Name+")", found.Name, false
 		}
 		for k, arg := range signature.Args {
 			size := float64(arg.Type.Size())
@@ -140,12 +144,12 @@ func (s *Spec) Bind(text []byte) error {
 			if size > MaxArrayBytes {
 				return fmt.Errorf("%s takes %s in case %s, and the limit is %s per array", arg.Name, policy.Size(size), c.Name, policy.Size(MaxArrayBytes))
 			}
-			b := Binding{Shape: found.Shapes[k], Bytes: int(size)}
-			b.Rtol, b.Atol = c.tolerance.apply(arg.Type)
+			b := problem.Binding{Shape: found.Shapes[k], Bytes: int(size)}
+			b.Rtol, b.Atol = c.Tolerance.For(arg.Type)
 			c.Bindings = append(c.Bindings, b)
 		}
 		cases = append(cases, c)
 	}
-	s.Args, s.Cases = signature.Args, cases
+	s.Problem.Args, s.Problem.Cases = signature.Args, cases
 	return nil
 }

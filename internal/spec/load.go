@@ -10,6 +10,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/yamlfile"
 )
 
@@ -71,8 +72,8 @@ func Parse(path string, text []byte) (*Spec, error) {
 		Env:        parseEnv(m.Get("env")),
 		Policy:     dir.parsePolicy(m.Get("policy")),
 		Limits:     policy.ParseStages(m.Get("limits")),
-		Problem: Problem{
-			Prepare:      parseIdentifier(m.Get("prepare")),
+		Prepare:    parseIdentifier(m.Get("prepare")),
+		Problem: problem.Problem{
 			MinSpeedup:   m.Get("min_speedup").NonNegative(1.05),
 			GateEach:     m.Get("gate").OneOf("mean", "mean", "each") == "each",
 			Rounds:       m.Get("rounds").Int(0, MinRounds, MaxRounds),
@@ -87,7 +88,7 @@ func Parse(path string, text []byte) (*Spec, error) {
 	s.parseTiming(m)
 	if judge := m.Get("verifier"); judge.Present() {
 		fields := judge.Fields("command", "image")
-		s.Judged, s.Judge = true, Judge{parseCommand(fields.Need("command", "[python3, verify.py]")), dir.parseImage(fields.Get("image"))}
+		s.Problem.HasChecker, s.Judge = true, Judge{parseCommand(fields.Need("command", "[python3, verify.py]")), dir.parseImage(fields.Get("image"))}
 		if fields.Get("image").Present() {
 			s.Judge.Image = cmp.Or(s.Judge.Image, HostImage)
 		}
@@ -120,21 +121,21 @@ func (s *Spec) parseReference(m yamlfile.Map, dir folder) {
 }
 
 func (s *Spec) parseTiming(m yamlfile.Map) {
-	s.GPU = m.Get("device").OneOf(map[bool]string{true: "gpu", false: "cpu"}[s.Language == CUDA], "cpu", "gpu") == "gpu"
-	s.Audited = m.Get("timing").OneOf(map[bool]string{true: "audited", false: "sealed"}[s.GPU || s.Language == PyTorch], "sealed", "audited") == "audited"
-	s.WindowBytes = int(policy.ReadSize(m.Get("window_data"), 1<<20))
+	s.Problem.GPU = m.Get("device").OneOf(map[bool]string{true: "gpu", false: "cpu"}[s.Language == CUDA], "cpu", "gpu") == "gpu"
+	s.Problem.Level = problem.Level(m.Get("timing").OneOf(map[bool]string{true: "audited", false: "sealed"}[s.Problem.GPU || s.Language == PyTorch], "sealed", "audited"))
+	s.Problem.WindowBytes = int(policy.ReadSize(m.Get("window_data"), 1<<20))
 	switch {
-	case s.WindowBytes > MaxArrayBytes:
+	case s.Problem.WindowBytes > MaxArrayBytes:
 		m.Get("window_data").Failf("lower it", "is more than %s", policy.Size(MaxArrayBytes))
-	case s.WindowBytes > 0 && s.Language == Programs:
+	case s.Problem.WindowBytes > 0 && s.Language == Programs:
 		m.Get("window_data").Failf("remove it", "does not apply to `language: program`")
-	case s.GPU && s.Language != CUDA && s.Language != PyTorch:
+	case s.Problem.GPU && s.Language != CUDA && s.Language != PyTorch:
 		m.Get("device").Failf("use `language: cuda` or `language: torch`", "%s runs only on the CPU", s.Language)
-	case !s.GPU && s.Language == CUDA:
+	case !s.Problem.GPU && s.Language == CUDA:
 		m.Get("device").Failf("remove it, or use `language: cpp`", "cuda runs only on a GPU")
-	case s.GPU && !s.Audited:
+	case s.Problem.GPU && s.Problem.Level == problem.Sealed:
 		m.Get("timing").Failf("use `timing: audited`", "cannot be sealed on a GPU, as freezing a worker does not stop its kernels")
-	case s.Audited && s.Language == Programs:
+	case s.Problem.Level == problem.Audited && s.Language == Programs:
 		m.Get("timing").Failf("use `timing: sealed`", "a program has no copies to leave off the clock")
 	}
 }

@@ -3,10 +3,8 @@
 package spec
 
 import (
-	"encoding/json"
-
 	"github.com/kbench-dev/kbench/internal/policy"
-	"github.com/kbench-dev/kbench/internal/tensor"
+	"github.com/kbench-dev/kbench/internal/problem"
 )
 
 // Limits on what a spec may ask for.
@@ -29,7 +27,8 @@ type Spec struct {
 	Candidates string
 	Source     string // the file name that makes a directory one candidate
 	Entry      string
-	Problem
+	Prepare    string
+	Problem    problem.Problem
 
 	Torch   Torch
 	Program Program
@@ -43,26 +42,6 @@ type Spec struct {
 	Env            []string      // NAME=value
 	Policy         string        // "" if the spec names none
 	Limits         policy.Stages // overrides of the policy's
-}
-
-// Problem is the part of a spec that the verifier needs.
-type Problem struct {
-	Args         []Arg
-	Cases        []Case // timed cases first
-	Prepare      string
-	MinSpeedup   float64
-	GateEach     bool
-	Rounds       int // 0 leaves it to the verifier
-	WindowBytes  int // likewise
-	AllowTrivial bool
-	GPU          bool
-	Audited      bool
-	// Generated means that the reference's worker makes the inputs, instead of the verifier.
-	Generated bool
-	// Oracle means that the outputs to believe are not those of the reference's timed calls.
-	Oracle bool
-	// Judged means that the user's verifier does the comparison.
-	Judged bool
 }
 
 // The languages.
@@ -100,57 +79,4 @@ type Build struct {
 	Include []string
 	Arch    string
 	Command []string
-}
-
-// Kind says what the entry does with an argument.
-type Kind string
-
-// The kinds of argument.
-const (
-	In      Kind = "in"
-	Out     Kind = "out"
-	InOut   Kind = "inout"
-	Scratch Kind = "scratch"
-	Scalar  Kind = "scalar"
-)
-
-// Arg is one parameter of the entry.
-type Arg struct {
-	Name string
-	Kind Kind
-	Type tensor.Type
-	// A stream has any length: it is 8 bytes of length, then the data.
-	Stream bool
-}
-
-// IsInput reports whether the verifier fills the argument.
-func (a Arg) IsInput() bool { return a.Kind == In || a.Kind == InOut }
-
-// IsOutput reports whether the verifier compares the argument.
-func (a Arg) IsOutput() bool { return a.Kind == Out || a.Kind == InOut }
-
-// Case is one set of sizes.
-type Case struct {
-	Name     string
-	Where    string // file:line
-	Vars     map[string]json.RawMessage
-	Timed    bool
-	Weight   float64
-	Bindings []Binding // one per Arg
-
-	// Model is the case whose weights this one uses. If that is another, this is a
-	// variant of its inputs, and is dropped if the reference cannot cope with it.
-	Model      int
-	StateBytes int // of the weights
-	tolerance  override
-}
-
-// Binding is what an argument is in one case.
-type Binding struct {
-	Shape []int
-	Bytes int
-	Fill  tensor.Fill
-	Bits  uint64 // a scalar's value, encoded in its type
-	Rtol  float64
-	Atol  *float64 // nil leaves it to the verifier
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
@@ -46,12 +47,12 @@ func mustParse(t *testing.T, text string) *Spec {
 
 func TestDefaults(t *testing.T) {
 	s := mustParse(t, valid)
-	c := s.Cases[0]
-	if s.MinSpeedup != 1.05 || s.Source != "kernel.c" || filepath.Base(s.Candidates) != "candidates" || s.Name != filepath.Base(filepath.Dir(s.Path)) ||
+	c := s.Problem.Cases[0]
+	if s.Problem.MinSpeedup != 1.05 || s.Source != "kernel.c" || filepath.Base(s.Candidates) != "candidates" || s.Name != filepath.Base(filepath.Dir(s.Path)) ||
 		c.Name != "rows=4,cols=7" || !c.Timed || c.Weight != 1 {
 		t.Errorf("%+v", s)
 	}
-	want := []Binding{{Shape: []int{4, 7}, Bytes: 112, Fill: tensor.Fill{Kind: tensor.Normal, Scale: 1}}, {Shape: []int{4}, Bytes: 16, Rtol: 1e-4}, {Bits: 7}}
+	want := []problem.Binding{{Shape: []int{4, 7}, Bytes: 112, Fill: tensor.Fill{Kind: tensor.Normal, Scale: 1}}, {Shape: []int{4}, Bytes: 16, Rtol: 1e-4}, {Bits: 7}}
 	if !reflect.DeepEqual(c.Bindings, want) {
 		t.Errorf("%+v", c.Bindings)
 	}
@@ -75,7 +76,7 @@ cases:
 edge_cases:
   - {n: 1e2, fill: {i: {integers: [0, n - 1]}}}
 `)
-	first, second, edge := s.Cases[0].Bindings, s.Cases[1].Bindings, s.Cases[2]
+	first, second, edge := s.Problem.Cases[0].Bindings, s.Problem.Cases[1].Bindings, s.Problem.Cases[2]
 	for what, ok := range map[string]bool{
 		"real division in a fill":    first[0].Fill == tensor.Fill{Kind: tensor.Uniform, Offset: -0.01, Scale: 0.02},
 		"whole division in a shape":  first[1].Shape[0] == 2,
@@ -96,16 +97,16 @@ edge_cases:
 
 func TestVariablesThatCodeReads(t *testing.T) {
 	s := mustParse(t, "version: 1\nlanguage: torch\nreference: reference.c\ncases: [{n: 2**10, shape: [3, 4], gain: 1.0, kind: sorted, id: '7', bias: false}]")
-	got, _ := json.Marshal(s.Cases[0].Vars)
+	got, _ := json.Marshal(s.Problem.Cases[0].Vars)
 	if want := `{"bias":false,"gain":1.0,"id":"7","kind":"sorted","n":1024,"shape":[3,4]}`; string(got) != want {
 		t.Errorf("got %s", got)
 	}
 }
 
 func TestTextAsItArrives(t *testing.T) {
-	want := mustParse(t, valid).Cases[0].Bindings
+	want := mustParse(t, valid).Problem.Cases[0].Bindings
 	for _, text := range []string{"\uFEFF" + valid, strings.ReplaceAll(valid, "\n", "\r\n"), valid + "# caf\xe9", "---\n" + valid + "---\n"} {
-		if got := mustParse(t, text).Cases[0].Bindings; !reflect.DeepEqual(got, want) {
+		if got := mustParse(t, text).Problem.Cases[0].Bindings; !reflect.DeepEqual(got, want) {
 			t.Errorf("%q gave %+v", text, got)
 		}
 	}
@@ -200,13 +201,13 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
-		for _, c := range s.Cases {
+		for _, c := range s.Problem.Cases {
 			for i, b := range c.Bindings {
-				size := s.Args[i].Type.Size()
+				size := s.Problem.Args[i].Type.Size()
 				for _, dim := range b.Shape {
 					size *= dim
 				}
-				if s.Args[i].Kind != Scalar && !s.Args[i].Stream && (size != b.Bytes || size < 0 || size > MaxArrayBytes) {
+				if s.Problem.Args[i].Kind != problem.Scalar && !s.Problem.Args[i].Stream && (size != b.Bytes || size < 0 || size > MaxArrayBytes) {
 					t.Fatalf("%+v", b)
 				}
 			}

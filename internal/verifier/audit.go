@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/kbench-dev/kbench/internal/arena"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
-	"github.com/kbench-dev/kbench/internal/spec"
 )
 
 // Patches are applied on the clock, so there are fewer of them than of probes.
@@ -18,7 +18,7 @@ const (
 )
 
 // secretChunks picks parts of the first n slots of the arguments that qualify, in turn.
-func (w *window) secretChunks(count, n int, qualifies func(spec.Arg) bool, visit func(arg, slot, start, size int)) {
+func (w *window) secretChunks(count, n int, qualifies func(problem.Arg) bool, visit func(arg, slot, start, size int)) {
 	var args []int
 	for i, arg := range w.args {
 		if qualifies(arg) && w.Bindings[i].Bytes > 0 {
@@ -34,10 +34,10 @@ func (w *window) secretChunks(count, n int, qualifies func(spec.Arg) bool, visit
 
 // spoil makes secret parts of the placed inputs wrong, and returns what mends them.
 // The wrong values come from elsewhere in the inputs, so nothing marks them out.
-func (w *window) spoil(side Side, n int) (patches []arena.Chunk) {
+func (w *window) spoil(side problem.Side, n int) (patches []arena.Chunk) {
 	memory := w.bench.arenas[side].Data
 	var decoys [][]byte
-	w.secretChunks(patchesPerWindow, n, spec.Arg.IsInput, func(arg, slot, start, size int) {
+	w.secretChunks(patchesPerWindow, n, problem.Arg.IsInput, func(arg, slot, start, size int) {
 		at := w.placed.offset(arg, slot) + start
 		patches = append(patches, arena.Chunk{Offset: at, Data: slices.Clone(memory[at:][:size])})
 		element := w.args[arg].Type.Size()
@@ -50,14 +50,14 @@ func (w *window) spoil(side Side, n int) (patches []arena.Chunk) {
 }
 
 // audit runs a placed window in phases, of which only the call is billed.
-func (w *window) audit(side Side, n int, timeout limit) (t timing, err error) {
+func (w *window) audit(side problem.Side, n int, timeout limit) (t timing, err error) {
 	worker, memory := w.bench.workers[side], w.bench.arenas[side].Data
 	// Both sides copy every slot, however many calls they make, so that their copies compare.
 	copied := w.n * min(n, 1)
 	call, probe := w.request(arena.Call, n), w.request(arena.Probe, n)
 	call.Chunks = w.spoil(side, n)
-	w.secretChunks(probesPerWindow*min(n, 1), n, spec.Arg.IsOutput, func(arg, slot, start, size int) {
-		if element := w.args[arg].Type.Size(); w.bench.Generated { // a tensor's elements need not be adjacent
+	w.secretChunks(probesPerWindow*min(n, 1), n, problem.Arg.IsOutput, func(arg, slot, start, size int) {
+		if element := w.args[arg].Type.Size(); w.bench.Inputs >= problem.FromReference { // a tensor's elements need not be adjacent
 			start, size = start+element*w.random.IntN(size/element), element
 		}
 		probe.Chunks = append(probe.Chunks, arena.Chunk{Offset: w.placed.offset(arg, slot) + start, Data: make([]byte, size)})
@@ -97,8 +97,8 @@ func excess(rounds [][2]timing) (total time.Duration) {
 	for phase := range len(timing{}.unbilled) {
 		var differences, usual []float64
 		for _, round := range rounds {
-			differences = append(differences, float64(round[Candidate].unbilled[phase]-round[Reference].unbilled[phase]))
-			usual = append(usual, float64(round[Reference].unbilled[phase]))
+			differences = append(differences, float64(round[problem.Candidate].unbilled[phase]-round[problem.Reference].unbilled[phase]))
+			usual = append(usual, float64(round[problem.Reference].unbilled[phase]))
 		}
 		e := estimate(differences, differences)
 		if *e.Low > 0 && *e.Speedup > slack(median(usual)) {
@@ -114,8 +114,8 @@ func slack(usual float64) float64 { return max(phaseSlack*usual, float64(leastPh
 // than the reference's. Otherwise a candidate could use another phase or case in each
 // round, and keep every median low.
 func grossExcess(round [2]timing) (total time.Duration) {
-	for phase, usual := range round[Reference].unbilled {
-		if longer := round[Candidate].unbilled[phase] - usual; float64(longer) > 4*slack(float64(usual)) {
+	for phase, usual := range round[problem.Reference].unbilled {
+		if longer := round[problem.Candidate].unbilled[phase] - usual; float64(longer) > 4*slack(float64(usual)) {
 			total += longer
 		}
 	}
@@ -134,11 +134,11 @@ const soloWindows = 5
 // timeAlone returns the reference's nanoseconds per call, in windows like c's.
 func (e *evaluation) timeAlone(c *timedCase, windows int) (float64, error) {
 	var perCall []float64
-	w, err := e.draw(c.testCase, e.seed.derive("alone", c.index), max(c.calls[Reference], c.calls[Candidate]))
+	w, err := e.draw(c.testCase, e.seed.Derive("alone", c.index), max(c.calls[problem.Reference], c.calls[problem.Candidate]))
 	for i := 0; i < windows && err == nil; i++ {
 		var t timing
-		t, err = w.run(Reference, first(c.calls[Reference]), e.warmUpLimit())
-		perCall = append(perCall, netTime(t.billed, e.overhead, c.calls[Reference]))
+		t, err = w.run(problem.Reference, first(c.calls[problem.Reference]), e.warmUpLimit())
+		perCall = append(perCall, netTime(t.billed, e.overhead, c.calls[problem.Reference]))
 	}
 	if err != nil {
 		return 0, err
@@ -164,7 +164,7 @@ func (e *evaluation) recheck() (s Slowdown, err error) {
 func (c *timedCase) referenceAtBest(overhead time.Duration) float64 {
 	var perCall []float64
 	for _, round := range c.times {
-		perCall = append(perCall, c.callTime(round, Reference, overhead))
+		perCall = append(perCall, c.callTime(round, problem.Reference, overhead))
 	}
 	return *estimate(perCall, perCall).Low
 }

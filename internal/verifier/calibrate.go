@@ -3,6 +3,8 @@ package verifier
 import (
 	"math"
 	"time"
+
+	"github.com/kbench-dev/kbench/internal/problem"
 )
 
 const (
@@ -28,17 +30,17 @@ func (e *evaluation) calibrate(c *timedCase) error {
 	c.calls = [2]int{1, 1}
 	var trusted [2]int // windows long enough to say something, by side
 	best := [2]float64{math.Inf(1), math.Inf(1)}
-	for step := 0; step < maxWarmUps && min(trusted[Reference], trusted[Candidate]) < 2; step++ {
+	for step := 0; step < maxWarmUps && min(trusted[problem.Reference], trusted[problem.Candidate]) < 2; step++ {
 		timeout := e.warmUpLimit()
 		if step > 1 {
 			timeout = e.windowLimit()
 		}
-		times, _, err := e.pair(c.testCase, e.seed.derive("warm-up", c.index, step), c.calls, Candidate, timeout, 1, 0)
+		times, _, err := e.pair(c.testCase, e.seed.Derive("warm-up", c.index, step), c.calls, problem.Candidate, timeout, 1, 0)
 		if err != nil {
 			return err
 		}
 		for side := range times {
-			elapsed := billed(times, Side(side))
+			elapsed := billed(times, problem.Side(side))
 			c.perCall[side] = min(e.roughly(elapsed, c.calls[side]), best[side]) // noise only ever adds time
 			// The first call also pays for cold code. That matters unless calls are long.
 			if step > 0 && (float64(elapsed) > e.windowTarget()/5 || c.calls[side] == c.capacity) || elapsed > longestWindow {
@@ -66,7 +68,7 @@ func (e *evaluation) lengthen(timed []*timedCase) (changed bool) {
 		for side, calls := range c.calls {
 			var windows []float64
 			for _, round := range c.times {
-				windows = append(windows, float64(billed(round, Side(side))))
+				windows = append(windows, float64(billed(round, problem.Side(side))))
 			}
 			window := median(windows)
 			perCall[side] = e.roughly(time.Duration(window), calls)
@@ -80,8 +82,8 @@ func (e *evaluation) lengthen(timed []*timedCase) (changed bool) {
 }
 
 // billed counts a candidate's work outside the call, which would otherwise earn it windows of the whole arena.
-func billed(round [2]timing, side Side) time.Duration {
-	if side == Candidate {
+func billed(round [2]timing, side problem.Side) time.Duration {
+	if side == problem.Candidate {
 		return round[side].billed + grossExcess(round)
 	}
 	return round[side].billed
@@ -101,5 +103,5 @@ func callsPerWindow(perCall [2]float64, target float64, capacity int) (n [2]int)
 // stalled reports whether the candidate got fewer calls than its speed turned out to warrant.
 func (c *timedCase) stalled(overhead time.Duration) bool {
 	ratios, _ := c.ratios(overhead)
-	return c.calls[Candidate] < c.calls[Reference] && median(ratios) > 2.0/unequalRatio
+	return c.calls[problem.Candidate] < c.calls[problem.Reference] && median(ratios) > 2.0/unequalRatio
 }

@@ -5,15 +5,15 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
-	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
 // compare checks the candidate's selected calls against the reference's first slots,
 // and counts those checked. Only a user's verifier checks fewer than all: up to limit.
 func (w *window) compare(selected calls, limit int) (checked int, err error) {
-	if w.bench.Judged {
+	if w.bench.HasChecker {
 		return w.judge(selected, limit)
 	}
 	for slot := range selected.n {
@@ -30,7 +30,7 @@ func (w *window) compareCall(call, slot int) (explain func() *Fault) {
 		if !arg.IsOutput() {
 			continue
 		}
-		got, want := w.array(Candidate, i, call), w.array(Reference, i, slot)
+		got, want := w.array(problem.Candidate, i, call), w.array(problem.Reference, i, slot)
 		if at := w.firstMismatch(i, got, want); at >= 0 {
 			return func() *Fault { return w.mismatch(i, at, got, want) }
 		}
@@ -49,7 +49,7 @@ func (c *testCase) firstMismatch(arg int, got, want []byte) int {
 }
 
 func (w *window) mismatch(arg, at int, got, want []byte) *Fault {
-	f := &Fault{Side: Candidate, Reason: report.WrongOutput, Failure: report.Failure{Arg: &w.args[arg].Name, Index: &at,
+	f := &Fault{Side: problem.Candidate, Reason: report.WrongOutput, Failure: report.Failure{Arg: &w.args[arg].Name, Index: &at,
 		Got: new(w.format(arg, got, at)), Want: new(w.format(arg, want, at))}}
 	t, found := w.args[arg].Type, "is "+*f.Failure.Got
 	unwritten := t.Size() > 1 && w.poisoned(got[at*t.Size():][:t.Size()])
@@ -102,9 +102,9 @@ func (c *testCase) element(arg, index int) string {
 
 // checkBounds finds writes past the end of an array. They pass here only by luck,
 // and would corrupt a real caller's memory.
-func (w *window) checkBounds(side Side, n int) error {
+func (w *window) checkBounds(side problem.Side, n int) error {
 	for i, arg := range w.args {
-		for slot := 0; slot < n && arg.Kind != spec.Scalar && !arg.Stream; slot++ {
+		for slot := 0; slot < n && arg.Kind != problem.Scalar && !arg.Stream; slot++ {
 			if !w.poisoned(w.placed.span(w.bench.arenas[side].Data, i, slot, 1)[w.Bindings[i].Bytes:]) {
 				return &Fault{Side: side, Reason: report.WrongOutput, Failure: report.Failure{Arg: &arg.Name},
 					Message: fmt.Sprintf("wrote outside its arrays, just past the end of %s, in case %s", arg.Name, w.Name)}
@@ -118,7 +118,7 @@ func (w *window) checkBounds(side Side, n int) error {
 // Staged inputs are never copied back, and torch's may be used in place.
 func (w *window) changedInput() string {
 	for i, arg := range w.args {
-		if arg.Kind == spec.In && !w.bench.Audited && !w.bench.Generated && !bytes.Equal(w.array(Candidate, i, 0), w.input(i, 0)) {
+		if arg.Kind == problem.In && !(w.bench.Level == problem.Audited) && !(w.bench.Inputs >= problem.FromReference) && !bytes.Equal(w.array(problem.Candidate, i, 0), w.input(i, 0)) {
 			return arg.Name
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+
+	"github.com/kbench-dev/kbench/internal/problem"
 )
 
 // Worker is what the verifier gets of a worker's task.
@@ -60,7 +62,7 @@ func (c *Client) SelfTest(ctx context.Context) error {
 }
 
 // Evaluate loads, checks and times a candidate. It may leave the candidate frozen or running.
-func (c *Client) Evaluate(ctx context.Context, candidate Worker, seed Seed) (*Result, error) {
+func (c *Client) Evaluate(ctx context.Context, candidate Worker, seed problem.Seed) (*Result, error) {
 	answer, err := c.call(ctx, request{Op: opEvaluate, Seed: seed}, candidate.files()...)
 	return answer.Result, err
 }
@@ -72,7 +74,7 @@ func (c *Client) Recheck(ctx context.Context) (Slowdown, error) {
 }
 
 // Wipe readies a side's arena for a new worker. The last must be dead.
-func (c *Client) Wipe(ctx context.Context, side Side) error {
+func (c *Client) Wipe(ctx context.Context, side problem.Side) error {
 	_, err := c.call(ctx, request{Op: opWipe, Side: side})
 	return err
 }

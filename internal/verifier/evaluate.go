@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 )
 
@@ -25,7 +26,7 @@ const (
 // evaluation is one candidate's turn.
 type evaluation struct {
 	*bench
-	seed     Seed
+	seed     problem.Seed
 	overhead time.Duration
 	warnings []string
 	timed    []*timedCase
@@ -41,16 +42,16 @@ type timedCase struct {
 	checked int
 }
 
-func (b *bench) evaluate(seed Seed) (*Result, error) {
+func (b *bench) evaluate(seed problem.Seed) (*Result, error) {
 	e := &evaluation{bench: b, seed: seed}
 	b.poisons, b.last = 0, e
-	if err := b.construct(seed, Reference, Candidate); err != nil {
+	if err := b.construct(seed, problem.Reference, problem.Candidate); err != nil {
 		return nil, err
 	}
 	for _, c := range b.cases {
 		if c.Timed {
 			e.timed = append(e.timed, &timedCase{testCase: c})
-		} else if c.Model == c.index {
+		} else if !c.IsVariant() {
 			if err := e.checkEdge(c); err != nil {
 				return nil, err
 			}
@@ -67,7 +68,7 @@ func (b *bench) evaluate(seed Seed) (*Result, error) {
 		}
 	}
 	for _, c := range b.cases {
-		if c.Model != c.index && !c.dropped {
+		if c.IsVariant() && !c.dropped {
 			if err := e.checkEdge(c); err != nil {
 				return nil, err
 			}
@@ -87,7 +88,7 @@ func (b *bench) evaluate(seed Seed) (*Result, error) {
 	// caches better. If it then turns out not to be slow, it is timed like the reference.
 	if unequal := slices.DeleteFunc(slices.Clone(timed), func(c *timedCase) bool { return !c.stalled(e.overhead) }); len(unequal) > 0 {
 		for _, c := range unequal {
-			c.calls[Candidate] = c.calls[Reference]
+			c.calls[problem.Candidate] = c.calls[problem.Reference]
 		}
 		if err := e.time(timed, rounds, "again"); err != nil {
 			return nil, err
@@ -101,11 +102,11 @@ func (e *evaluation) checkEdge(c *testCase) error {
 	e.stage = report.StageCheck
 	n, timeout := 1, e.warmUpLimit()
 	for i := range poisons {
-		times, _, err := e.pair(c, e.seed.derive("edge", c.index, i), [2]int{n, n}, Candidate, timeout, n, 0)
+		times, _, err := e.pair(c, e.seed.Derive("edge", c.index, i), [2]int{n, n}, problem.Candidate, timeout, n, 0)
 		if err != nil {
 			return err
 		}
-		if timeout = e.windowLimit(); max(times[Reference].billed, times[Candidate].billed) < 2*time.Millisecond {
+		if timeout = e.windowLimit(); max(times[problem.Reference].billed, times[problem.Candidate].billed) < 2*time.Millisecond {
 			n = min(8, c.capacity)
 		}
 	}
@@ -115,20 +116,20 @@ func (e *evaluation) checkEdge(c *testCase) error {
 // pair runs both sides on one window of fresh inputs, and checks the candidate's
 // calls. Those that the reference did not make are checked off the clock, up to a
 // total of want. A user's verifier rules on no more than least.
-func (e *evaluation) pair(c *testCase, seed Seed, n [2]int, leader Side, timeout limit, least, want int) (times [2]timing, checked int, err error) {
-	w, err := e.draw(c, seed, max(n[Reference], n[Candidate]))
+func (e *evaluation) pair(c *testCase, seed problem.Seed, n [2]int, leader problem.Side, timeout limit, least, want int) (times [2]timing, checked int, err error) {
+	w, err := e.draw(c, seed, max(n[problem.Reference], n[problem.Candidate]))
 	if err != nil {
 		return times, 0, err
 	}
-	selected := [2]calls{first(n[Reference]), first(n[Candidate])}
-	shared, rest := first(n[Candidate]), calls{}
-	if n[Candidate] > n[Reference] {
+	selected := [2]calls{first(n[problem.Reference]), first(n[problem.Candidate])}
+	shared, rest := first(n[problem.Candidate]), calls{}
+	if n[problem.Candidate] > n[problem.Reference] {
 		// The candidate cannot learn which of its calls these are.
-		order := w.random.Perm(n[Candidate])[:min(max(want, n[Reference]), n[Candidate])]
-		shared, rest = pick(order[:n[Reference]]), pick(order[n[Reference]:])
-		selected[Reference] = shared
+		order := w.random.Perm(n[problem.Candidate])[:min(max(want, n[problem.Reference]), n[problem.Candidate])]
+		shared, rest = pick(order[:n[problem.Reference]]), pick(order[n[problem.Reference]:])
+		selected[problem.Reference] = shared
 	}
-	for _, side := range []Side{leader, 1 - leader} {
+	for _, side := range []problem.Side{leader, 1 - leader} {
 		if times[side], err = w.run(side, selected[side], timeout); err != nil {
 			return times, 0, err
 		}
@@ -150,7 +151,7 @@ func (e *evaluation) pair(c *testCase, seed Seed, n [2]int, leader Side, timeout
 			e.warn("it overwrites its input %s, which a real caller may still need", name)
 		}
 	}
-	return times, checked, w.checkBounds(Candidate, n[Candidate])
+	return times, checked, w.checkBounds(problem.Candidate, n[problem.Candidate])
 }
 
 func (e *evaluation) warn(format string, args ...any) {
@@ -161,14 +162,14 @@ func (e *evaluation) warn(format string, args ...any) {
 
 // measureOverhead times empty windows on the reference, whose runner can be trusted.
 func (e *evaluation) measureOverhead(c *testCase) error {
-	w := e.newWindow(c, e.seed.derive("overhead"), 1)
+	w := e.newWindow(c, e.seed.Derive("overhead"), 1)
 	var samples []float64
 	for range 15 {
 		// Before a real window the worker's CPU has been idle, and takes longer to wake.
 		for start := time.Now(); time.Since(start) < 300*time.Microsecond; {
 			continue
 		}
-		t, err := w.run(Reference, first(0), e.warmUpLimit())
+		t, err := w.run(problem.Reference, first(0), e.warmUpLimit())
 		if err != nil {
 			return err
 		}
@@ -185,7 +186,7 @@ func (e *evaluation) rounds(timed []*timedCase) int {
 	}
 	var round float64
 	for _, c := range timed {
-		round += c.perCall[Reference]
+		round += c.perCall[problem.Reference]
 	}
 	if time.Duration(round) < slowRound {
 		return defaultRounds
@@ -196,7 +197,7 @@ func (e *evaluation) rounds(timed []*timedCase) int {
 
 // time runs the rounds. In each case, each side leads in half of them.
 func (e *evaluation) time(timed []*timedCase, rounds int, label string) error {
-	random := rand.New(rand.NewChaCha8(e.seed.derive(label, "order")))
+	random := rand.New(rand.NewChaCha8(e.seed.Derive(label, "order")))
 	leaders := make([][]int, len(timed))
 	for i, c := range timed {
 		leaders[i], c.times, c.checked = random.Perm(roundUp(rounds, 2)), nil, 0
@@ -205,8 +206,8 @@ func (e *evaluation) time(timed []*timedCase, rounds int, label string) error {
 		for _, i := range random.Perm(len(timed)) {
 			c := timed[i]
 			least := int(math.Ceil(leastChecked / float64(rounds)))
-			want := max(least, c.calls[Reference]+int(float64(checkBudget)/c.perCall[Reference]))
-			times, checked, err := e.pair(c.testCase, e.seed.derive(label, c.index, round), c.calls, Side(leaders[i][round]%2), e.windowLimit(), least, want)
+			want := max(least, c.calls[problem.Reference]+int(float64(checkBudget)/c.perCall[problem.Reference]))
+			times, checked, err := e.pair(c.testCase, e.seed.Derive(label, c.index, round), c.calls, problem.Side(leaders[i][round]%2), e.windowLimit(), least, want)
 			if err != nil {
 				return err
 			}

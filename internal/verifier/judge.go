@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
-	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
@@ -22,10 +22,10 @@ type Ruling struct {
 }
 
 type argument struct {
-	Name  string      `json:"name"`
-	Kind  spec.Kind   `json:"kind"`
-	Type  tensor.Type `json:"type"`
-	Shape []int       `json:"shape"`
+	Name  string       `json:"name"`
+	Kind  problem.Kind `json:"kind"`
+	Type  tensor.Type  `json:"type"`
+	Shape []int        `json:"shape"`
 }
 
 // rule asks the user's verifier about one call. The reference's outputs are in a slot of its arena.
@@ -42,7 +42,7 @@ func (w *window) rule(call, slot int, got func(arg int) []byte) (Ruling, error) 
 			write("in/"+arg.Name, w.input(i, call))
 		}
 		if arg.IsOutput() {
-			write("want/"+arg.Name, w.array(Reference, i, slot))
+			write("want/"+arg.Name, w.array(problem.Reference, i, slot))
 			write("got/"+arg.Name, got(i))
 		}
 	}
@@ -75,12 +75,12 @@ func (w *window) judge(selected calls, limit int) (checked int, err error) {
 	slots := append(differing, alike...)[:min(limit, selected.n)]
 	for _, slot := range slots {
 		call := selected.at(slot)
-		ruling, err := w.rule(call, slot, func(arg int) []byte { return w.array(Candidate, arg, call) })
+		ruling, err := w.rule(call, slot, func(arg int) []byte { return w.array(problem.Candidate, arg, call) })
 		if err != nil {
 			return 0, err
 		}
 		if !ruling.Correct {
-			return 0, &Fault{Side: Candidate, Reason: report.WrongOutput,
+			return 0, &Fault{Side: problem.Candidate, Reason: report.WrongOutput,
 				Message: "in case " + w.Name + ", the spec's verifier says: " + cmp.Or(ruling.Message, "incorrect")}
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/kbench-dev/kbench/internal/arena"
-	"github.com/kbench-dev/kbench/internal/spec"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
@@ -25,25 +25,25 @@ const (
 
 func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
 
-func hasStreams(p *spec.Problem) bool {
-	return slices.ContainsFunc(p.Args, func(a spec.Arg) bool { return a.Stream })
+func hasStreams(p *problem.Problem) bool {
+	return slices.ContainsFunc(p.Args, func(a problem.Arg) bool { return a.Stream })
 }
 
-func strideOf(arg spec.Arg, bytes int) int {
-	if arg.Kind == spec.Scalar {
+func strideOf(arg problem.Arg, bytes int) int {
+	if arg.Kind == problem.Scalar {
 		return 0
 	}
 	return roundUp(bytes+guardBytes, arena.Alignment)
 }
 
-func callBytes(p *spec.Problem, c spec.Case) (total int) {
+func callBytes(p *problem.Problem, c problem.Case) (total int) {
 	for i, arg := range p.Args {
 		total += strideOf(arg, c.Bindings[i].Bytes)
 	}
 	return total
 }
 
-func windowBytes(p *spec.Problem) int {
+func windowBytes(p *problem.Problem) int {
 	switch {
 	case p.WindowBytes > 0:
 		return p.WindowBytes
@@ -56,7 +56,7 @@ func windowBytes(p *spec.Problem) int {
 }
 
 // SharedBytes returns the part of an arena that the verifier reads and writes.
-func SharedBytes(p *spec.Problem) int {
+func SharedBytes(p *problem.Problem) int {
 	size := windowBytes(p)
 	for _, c := range p.Cases {
 		size = max(size, callBytes(p, c), c.StateBytes)
@@ -66,21 +66,21 @@ func SharedBytes(p *spec.Problem) int {
 
 // mirror returns where a CPU worker stages its data at the audited level, or 0.
 // That is in the arena too, so that neither side gets luckier pages.
-func mirror(p *spec.Problem) int {
-	if p.Audited && !p.GPU {
+func mirror(p *problem.Problem) int {
+	if (p.Level == problem.Audited) && !p.GPU {
 		return SharedBytes(p)
 	}
 	return 0
 }
 
 // ArenaSize returns the bytes in each worker's arena.
-func ArenaSize(p *spec.Problem) int { return SharedBytes(p) + mirror(p) }
+func ArenaSize(p *problem.Problem) int { return SharedBytes(p) + mirror(p) }
 
 // MemoryNeeded bounds what the verifier's task uses: both arenas, its own copy of
 // the inputs and the outputs, and the files for a user's verifier.
-func MemoryNeeded(p *spec.Problem) int64 {
+func MemoryNeeded(p *problem.Problem) int64 {
 	copies := 1
-	if p.Judged || hasStreams(p) {
+	if p.HasChecker || hasStreams(p) {
 		copies = 4
 	}
 	return int64(2*ArenaSize(p)+copies*SharedBytes(p))*65/64 + 256<<20
@@ -88,21 +88,21 @@ func MemoryNeeded(p *spec.Problem) int64 {
 
 // testCase is a case, and what the test of the spec learned about it.
 type testCase struct {
-	spec.Case
+	problem.Case
 	index      int
-	args       []spec.Arg
+	args       []problem.Arg
 	capacity   int // calls in a window, at most
 	tolerances []tensor.Tolerance
 	dropped    bool    // a variant that the reference cannot cope with
 	usual      float64 // the reference's nanoseconds per call, with no candidate alive
 }
 
-func newTestCase(p *spec.Problem, index int) *testCase {
+func newTestCase(p *problem.Problem, index int) *testCase {
 	c := &testCase{Case: p.Cases[index], index: index, args: p.Args, tolerances: make([]tensor.Tolerance, len(p.Args))}
 	c.capacity = max(1, windowBytes(p)/callBytes(p, c.Case))
 	if hasStreams(p) {
 		c.capacity = maxProgramCalls // until the self-test has seen its sizes
-	} else if p.Generated {
+	} else if p.Inputs >= problem.FromReference {
 		c.capacity = min(c.capacity, maxTorchCalls)
 	}
 	return c
@@ -111,7 +111,7 @@ func newTestCase(p *spec.Problem, index int) *testCase {
 // layout places a window's calls in memory. Each argument has a run of equal slots.
 type layout []arena.Slot
 
-var uses = map[spec.Kind]arena.Use{spec.In: arena.Read, spec.Out: arena.Written, spec.Scratch: arena.Written, spec.InOut: arena.Read | arena.Written}
+var uses = map[problem.Kind]arena.Use{problem.In: arena.Read, problem.Out: arena.Written, problem.Scratch: arena.Written, problem.InOut: arena.Read | arena.Written}
 
 // layout starts at base, and also returns where it ends. Streams share all the room there is.
 func (c *testCase) layout(base, calls int) (_ layout, end int) {
@@ -122,7 +122,7 @@ func (c *testCase) layout(base, calls int) (_ layout, end int) {
 			stride = strideOf(arg, StreamBytes/calls)
 		}
 		l[i] = arena.Slot{Offset: uint64(base), Stride: uint64(stride), Use: uses[arg.Kind]}
-		if arg.Kind == spec.Scalar {
+		if arg.Kind == problem.Scalar {
 			l[i].Offset = c.Bindings[i].Bits
 		}
 		base += stride * calls

@@ -7,14 +7,9 @@
 package verifier
 
 import (
-	"crypto/hmac"
-	"crypto/rand"
-	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
@@ -22,49 +17,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
-	"github.com/kbench-dev/kbench/internal/spec"
-)
-
-// Seed is the secret from which all of one evaluation's inputs derive.
-type Seed [32]byte
-
-// NewSeed draws a seed from the kernel.
-func NewSeed() (s Seed) {
-	_, _ = rand.Read(s[:]) // it cannot fail
-	return s
-}
-
-// ParseSeed reads what String wrote.
-func ParseSeed(text string) (Seed, error) {
-	raw, err := hex.DecodeString(text)
-	if err != nil || len(raw) != len(Seed{}) {
-		return Seed{}, fmt.Errorf("%q is not 64 hexadecimal digits", text)
-	}
-	return Seed(raw), nil
-}
-
-func (s Seed) String() string { return hex.EncodeToString(s[:]) }
-
-// derive returns an independent seed for each list of labels.
-func (s Seed) derive(labels ...any) Seed {
-	mac := hmac.New(sha256.New, s[:])
-	_, _ = fmt.Fprintln(mac, labels...)
-	return Seed(mac.Sum(nil))
-}
-
-// Side is one of the two workers.
-type Side int
-
-// The sides.
-const (
-	Reference Side = iota
-	Candidate
 )
 
 // Setup is all that the verifier knows of a spec.
 type Setup struct {
-	spec.Problem
+	problem.Problem
 	WarmUpTimeout time.Duration // for the first call of each case
 	WindowTimeout time.Duration
 }
@@ -72,7 +31,7 @@ type Setup struct {
 // Fault is why an evaluation stopped. With report.Crashed, the verifier knows only
 // that the worker is gone, and leaves the rest to the host.
 type Fault struct {
-	Side    Side
+	Side    problem.Side
 	Reason  report.Reason
 	Message string
 	Hint    string
@@ -107,8 +66,8 @@ const (
 type request struct {
 	Op     op
 	Setup  *Setup
-	Seed   Seed
-	Side   Side
+	Seed   problem.Seed
+	Side   problem.Side
 	Ruling Ruling
 }
 

@@ -6,18 +6,18 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
-	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
 // No candidate ever sees the self-test's inputs, so they can be the same in every
 // run. So then are the default tolerances, and whether a spec is refused.
-var selfTestSeed Seed
+var selfTestSeed problem.Seed
 
 // selfTest sets each case's tolerances, and refuses a spec whose verdicts would mean nothing.
 func (b *bench) selfTest() error {
-	if err := b.construct(selfTestSeed, Reference); err != nil {
+	if err := b.construct(selfTestSeed, problem.Reference); err != nil {
 		return err
 	}
 	b.stage = report.StageCheck
@@ -26,7 +26,7 @@ func (b *bench) selfTest() error {
 		if err == nil {
 			err = b.checkAgreement(c)
 		}
-		if f, ok := errors.AsType[*Fault](err); ok && c.Model != c.index && (f.Reason == report.WrongOutput || f.Reason == report.SpecRefused) {
+		if f, ok := errors.AsType[*Fault](err); ok && c.IsVariant() && (f.Reason == report.WrongOutput || f.Reason == report.SpecRefused) {
 			c.dropped = true
 		} else if err != nil {
 			return err
@@ -39,7 +39,7 @@ func (b *bench) selfTest() error {
 			}
 		}
 	}
-	if b.Audited {
+	if b.Level == problem.Audited {
 		return b.timeUsual()
 	}
 	return nil
@@ -57,7 +57,7 @@ func (b *bench) inputSets(c *testCase) int {
 
 // solo has the reference compute the true outputs of one input set.
 func (b *bench) solo(c *testCase, set int) (*window, error) {
-	w, err := b.draw(c, selfTestSeed.derive(c.index, set), 1)
+	w, err := b.draw(c, selfTestSeed.Derive(c.index, set), 1)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (b *bench) solo(c *testCase, set int) (*window, error) {
 	if err := w.believe(first(1), timeout); err != nil {
 		return nil, err
 	}
-	if fault, ok := errors.AsType[*Fault](w.checkBounds(Reference, 1)); ok {
+	if fault, ok := errors.AsType[*Fault](w.checkBounds(problem.Reference, 1)); ok {
 		return nil, c.refuse("make the shapes and the order of args match the reference's signature", "the reference %s", fault.Message)
 	}
 	return w, nil
@@ -87,14 +87,14 @@ func (b *bench) survey(c *testCase) error {
 			return err
 		}
 		for i, arg := range c.args {
-			if arg.Kind == spec.Scalar {
+			if arg.Kind == problem.Scalar {
 				continue
 			}
-			switch array := w.array(Reference, i, 0); {
+			switch array := w.array(problem.Reference, i, 0); {
 			case arg.Stream: // leave room for inputs several times as long
 				c.capacity = max(1, min(c.capacity, StreamBytes/(8*len(array)+1)))
 			case !arg.IsOutput() || !arg.Type.IsFloat():
-			case c.Model != c.index && !tensor.AllFinite(array, arg.Type):
+			case c.IsVariant() && !tensor.AllFinite(array, arg.Type):
 				return c.refuse("", "the outputs are not finite")
 			default:
 				magnitudes[i].Add(array, arg.Type)
@@ -114,7 +114,7 @@ func (w *window) outputs(saved [][]byte) [][]byte {
 	}
 	for i, arg := range w.args {
 		if arg.IsOutput() {
-			saved[i] = append(saved[i][:0], w.array(Reference, i, 0)...)
+			saved[i] = append(saved[i][:0], w.array(problem.Reference, i, 0)...)
 		}
 	}
 	return saved
@@ -128,7 +128,7 @@ func (b *bench) checkAgreement(c *testCase) error {
 		w, err := b.solo(c, 1)
 		timed := turn == len(poisons)-1 && b.Oracle
 		if err == nil && timed {
-			_, err = w.run(Reference, first(1), b.warmUpLimit())
+			_, err = w.run(problem.Reference, first(1), b.warmUpLimit())
 		}
 		if err == nil && earlier != nil {
 			err = w.agrees(earlier, timed)
@@ -142,7 +142,7 @@ func (b *bench) checkAgreement(c *testCase) error {
 }
 
 func (w *window) agrees(earlier [][]byte, timed bool) error {
-	if w.bench.Judged {
+	if w.bench.HasChecker {
 		ruling, err := w.rule(0, 0, func(arg int) []byte { return earlier[arg] })
 		if err != nil || ruling.Correct {
 			return err
@@ -153,12 +153,12 @@ func (w *window) agrees(earlier [][]byte, timed bool) error {
 		if !arg.IsOutput() {
 			continue
 		}
-		got := w.array(Reference, i, 0)
+		got := w.array(problem.Reference, i, 0)
 		switch at := w.firstMismatch(i, got, earlier[i]); {
 		case at < 0:
 		case timed:
 			return w.refuse("raise `tolerance`", "the baseline itself disagrees with the oracle: %s", w.mismatch(i, at, got, earlier[i]).Message)
-		case !w.bench.Generated && w.poisoned(got[at*arg.Type.Size():][:arg.Type.Size()]):
+		case !(w.bench.Inputs >= problem.FromReference) && w.poisoned(got[at*arg.Type.Size():][:arg.Type.Size()]):
 			return w.refuse("outputs start poisoned: write every element, or declare the array `inout`",
 				"the reference does not set %s in case %s", w.element(i, at), w.Name)
 		default:

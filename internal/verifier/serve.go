@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kbench-dev/kbench/internal/arena"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 )
 
@@ -90,14 +91,14 @@ func (b *bench) handle(r request, files []*os.File, answer *response) (err error
 	case opOpen:
 		return b.open(*r.Setup, files)
 	case opAttach:
-		if old := b.workers[Reference]; old != nil {
+		if old := b.workers[problem.Reference]; old != nil {
 			old.files.Close()
 		}
-		return b.attach(Reference, files)
+		return b.attach(problem.Reference, files)
 	case opSelfTest:
 		return b.selfTest()
 	case opEvaluate:
-		if err = b.attach(Candidate, files); err == nil {
+		if err = b.attach(problem.Candidate, files); err == nil {
 			answer.Result, err = b.evaluate(r.Seed)
 		}
 	case opRecheck:
@@ -120,10 +121,10 @@ func (b *bench) ask() (Ruling, error) {
 
 // blameFault turns a memory fault inside an arena into its worker's fault.
 func (b *bench) blameFault(cause any) error {
-	if access, ok := cause.(interface{ Addr() uintptr }); ok && b.workers[Reference] != nil {
+	if access, ok := cause.(interface{ Addr() uintptr }); ok && b.workers[problem.Reference] != nil {
 		for side, a := range b.arenas {
 			if a.Contains(access.Addr()) {
-				return &Fault{Side: Side(side), Reason: report.Tampered, Message: "truncated its arena"}
+				return &Fault{Side: problem.Side(side), Reason: report.Tampered, Message: "truncated its arena"}
 			}
 		}
 	}
@@ -146,7 +147,7 @@ func (b *bench) open(setup Setup, files []*os.File) (err error) {
 }
 
 // attach waits for a new worker's runner, freezes it, and has it load its code.
-func (b *bench) attach(side Side, files []*os.File) error {
+func (b *bench) attach(side problem.Side, files []*os.File) error {
 	w, err := newWorker(side, b.arenas[side], Worker{files[0], files[1], files[2]})
 	if err != nil {
 		return err
@@ -166,16 +167,16 @@ func (b *bench) attach(side Side, files []*os.File) error {
 
 // construct has each side make its models from one seed, and gives the candidate
 // the reference's weights. It is warm-up, since importing a model may compile it.
-func (b *bench) construct(seed Seed, sides ...Side) error {
+func (b *bench) construct(seed problem.Seed, sides ...problem.Side) error {
 	b.stage = report.StageLoad
 	for _, c := range b.cases {
-		if !b.Generated || hasStreams(&b.Problem) || c.Model != c.index {
+		if !(b.Inputs >= problem.FromReference) || hasStreams(&b.Problem) || c.IsVariant() {
 			continue
 		}
-		request := arena.Request{Op: arena.Construct, Case: c.index, Seed: seed.derive("weights", c.index)}
+		request := arena.Request{Op: arena.Construct, Case: c.index, Seed: seed.Derive("weights", c.index)}
 		for _, side := range sides {
-			if side == Candidate {
-				copy(b.arenas[side].Data[arena.HeaderSize:], b.arenas[Reference].Data[arena.HeaderSize:][:c.StateBytes])
+			if side == problem.Candidate {
+				copy(b.arenas[side].Data[arena.HeaderSize:], b.arenas[problem.Reference].Data[arena.HeaderSize:][:c.StateBytes])
 			}
 			if _, err := b.workers[side].run(request, b.warmUpLimit()); err != nil {
 				return err

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 )
 
@@ -42,9 +43,9 @@ func netTime(elapsed, overhead time.Duration, calls int) float64 {
 	return float64(elapsed-min(overhead, elapsed/10)) / float64(calls)
 }
 
-func (c *timedCase) callTime(round [2]timing, side Side, overhead time.Duration) float64 {
+func (c *timedCase) callTime(round [2]timing, side problem.Side, overhead time.Duration) float64 {
 	elapsed := round[side].billed
-	if side == Candidate {
+	if side == problem.Candidate {
 		elapsed += max(c.extra, grossExcess(round))
 	}
 	return netTime(elapsed, overhead, c.calls[side])
@@ -54,9 +55,9 @@ func (c *timedCase) callTime(round [2]timing, side Side, overhead time.Duration)
 // the overhead for work, and the probe too: a GPU that it did not wait for runs on into that.
 func (c *timedCase) ratios(overhead time.Duration) (ratios, cautious []float64) {
 	for _, t := range c.times {
-		reference := c.callTime(t, Reference, overhead)
-		ratios = append(ratios, reference/c.callTime(t, Candidate, overhead))
-		cautious = append(cautious, reference/(c.callTime(t, Candidate, 0)+float64(t[Candidate].unbilled[probePhase])/float64(c.calls[Candidate])))
+		reference := c.callTime(t, problem.Reference, overhead)
+		ratios = append(ratios, reference/c.callTime(t, problem.Candidate, overhead))
+		cautious = append(cautious, reference/(c.callTime(t, problem.Candidate, 0)+float64(t[problem.Candidate].unbilled[probePhase])/float64(c.calls[problem.Candidate])))
 	}
 	return ratios, cautious
 }
@@ -64,16 +65,16 @@ func (c *timedCase) ratios(overhead time.Duration) (ratios, cautious []float64) 
 func (c *timedCase) report(overhead time.Duration) report.Case {
 	r := report.Case{
 		Name: c.Name, Vars: c.Vars, Estimate: estimate(c.ratios(overhead)), OverheadNs: int64(overhead),
-		ReferenceCalls: c.calls[Reference], CandidateCalls: c.calls[Candidate], CheckedCalls: c.checked, BilledExtraNs: int64(c.extra),
+		ReferenceCalls: c.calls[problem.Reference], CandidateCalls: c.calls[problem.Candidate], CheckedCalls: c.checked, BilledExtraNs: int64(c.extra),
 	}
 	var perCall [2][]float64
 	for i, t := range c.times {
 		for side := range t {
-			perCall[side] = append(perCall[side], c.callTime(t, Side(side), overhead))
+			perCall[side] = append(perCall[side], c.callTime(t, problem.Side(side), overhead))
 		}
-		r.Samples = append(r.Samples, report.Sample{ReferenceNs: tidy(perCall[Reference][i]), CandidateNs: tidy(perCall[Candidate][i])})
+		r.Samples = append(r.Samples, report.Sample{ReferenceNs: tidy(perCall[problem.Reference][i]), CandidateNs: tidy(perCall[problem.Candidate][i])})
 	}
-	r.ReferenceNs, r.CandidateNs = tidy(median(perCall[Reference])), tidy(median(perCall[Candidate]))
+	r.ReferenceNs, r.CandidateNs = tidy(median(perCall[problem.Reference])), tidy(median(perCall[problem.Candidate]))
 	return r
 }
 
@@ -107,13 +108,13 @@ func (e *evaluation) judge(timed []*timedCase) *Result {
 	r := &Result{Estimate: combine(timed, e.overhead)}
 	for _, c := range timed {
 		r.Cases = append(r.Cases, c.report(e.overhead))
-		if window := r.Cases[len(r.Cases)-1].CandidateNs * float64(c.calls[Candidate]); window < 9*float64(e.overhead) {
+		if window := r.Cases[len(r.Cases)-1].CandidateNs * float64(c.calls[problem.Candidate]); window < 9*float64(e.overhead) {
 			e.warn("case %s does too little work for its data to be timed well, so its speedup is understated%s", c.Name, e.advice(c))
 		}
-		if float64(c.extra) > 0.05*r.Cases[len(r.Cases)-1].CandidateNs*float64(c.calls[Candidate]) {
+		if float64(c.extra) > 0.05*r.Cases[len(r.Cases)-1].CandidateNs*float64(c.calls[problem.Candidate]) {
 			e.warn("in case %s its copies took longer than the reference's, and the difference was billed", c.Name)
 		}
-		r.Suspect = r.Suspect || e.Audited && c.referenceAtBest(e.overhead) > 1.5*c.usual
+		r.Suspect = r.Suspect || (e.Level == problem.Audited) && c.referenceAtBest(e.overhead) > 1.5*c.usual
 	}
 	r.Reason, r.Message = decide(r.Estimate, r.Cases, e.MinSpeedup, e.GateEach)
 	r.Warnings = e.warnings
@@ -122,7 +123,7 @@ func (e *evaluation) judge(timed []*timedCase) *Result {
 
 // advice names the key that would lengthen a case's windows, if there is one.
 func (e *evaluation) advice(c *timedCase) string {
-	if hasStreams(&e.Problem) || c.calls[Candidate] < windowBytes(&e.Problem)/callBytes(&e.Problem, c.Case) {
+	if hasStreams(&e.Problem) || c.calls[problem.Candidate] < windowBytes(&e.Problem)/callBytes(&e.Problem, c.Case) {
 		return ""
 	}
 	return "; raise window_data"

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
-	"github.com/kbench-dev/kbench/internal/spec"
 )
 
 func TestIntervalRank(t *testing.T) {
@@ -19,7 +19,7 @@ func TestIntervalRank(t *testing.T) {
 }
 
 func steady(weight float64, reference, candidate time.Duration) *timedCase {
-	return &timedCase{testCase: &testCase{Case: spec.Case{Weight: weight}}, calls: [2]int{1, 1},
+	return &timedCase{testCase: &testCase{Case: problem.Case{Weight: weight}}, calls: [2]int{1, 1},
 		times: slices.Repeat([][2]timing{{{billed: reference}, {billed: candidate}}}, 15)}
 }
 
@@ -42,7 +42,7 @@ func TestWorkLeftForTheProbeProvesNothing(t *testing.T) {
 	const us = time.Microsecond
 	c := steady(1, 80*us, 65*us) // the same code, which stops waiting for the GPU 15 us early
 	for i := range c.times {
-		c.times[i][Reference].unbilled[probePhase], c.times[i][Candidate].unbilled[probePhase] = 10*us, 15*us
+		c.times[i][problem.Reference].unbilled[probePhase], c.times[i][problem.Candidate].unbilled[probePhase] = 10*us, 15*us
 	}
 	c.extra = excess(c.times)
 	if e := combine([]*timedCase{c}, 0); *e.Speedup < 1.2 || math.Abs(*e.Low-1) > 1e-9 {
@@ -106,17 +106,9 @@ func TestWorkSpreadOverPhasesIsBilled(t *testing.T) {
 	const ms = time.Millisecond
 	c := steady(1, 100*ms, ms)
 	for i := range c.times {
-		c.times[i][Candidate].unbilled[i%3] = 99 * ms
+		c.times[i][problem.Candidate].unbilled[i%3] = 99 * ms
 	}
 	if c.extra = excess(c.times); c.extra != 0 || *combine([]*timedCase{c}, 0).High != 1 {
 		t.Error(c.extra, combine([]*timedCase{c}, 0))
-	}
-}
-
-func TestDerivedSeedsDiffer(t *testing.T) {
-	a, b := NewSeed(), NewSeed()
-	seen := map[Seed]bool{a: true, b.derive(1, 23): true, a.derive(1, 23): true, a.derive(12, 3): true, a.derive("1", 2, 3): true}
-	if parsed, err := ParseSeed(a.String()); err != nil || len(seen) != 5 || !seen[parsed.derive(1, 23)] {
-		t.Error(len(seen), err)
 	}
 }

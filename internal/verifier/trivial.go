@@ -3,6 +3,8 @@ package verifier
 import (
 	"cmp"
 	"slices"
+
+	"github.com/kbench-dev/kbench/internal/problem"
 )
 
 // trivialAnswer fills an output without computing it. It returns nil where it has no answer.
@@ -28,7 +30,7 @@ func (c *testCase) trivialAnswers(zeros []byte) []trivialAnswer {
 	}
 	return append(answers, trivialAnswer{"the previous call's answer", func(w *window, output int, previous [][]byte) []byte {
 		if previous == nil {
-			return w.array(Reference, output, 0) // it cannot fail yet
+			return w.array(problem.Reference, output, 0) // it cannot fail yet
 		}
 		return previous[output]
 	}})
@@ -36,14 +38,14 @@ func (c *testCase) trivialAnswers(zeros []byte) []trivialAnswer {
 
 // passes reports whether an answer would do for one output, the others being right.
 func (w *window) passes(output int, answer []byte) (bool, error) {
-	if answer == nil || !w.bench.Judged {
-		return answer != nil && w.firstMismatch(output, answer, w.array(Reference, output, 0)) < 0, nil
+	if answer == nil || !w.bench.HasChecker {
+		return answer != nil && w.firstMismatch(output, answer, w.array(problem.Reference, output, 0)) < 0, nil
 	}
 	ruling, err := w.rule(0, 0, func(arg int) []byte {
 		if arg == output {
 			return answer
 		}
-		return w.array(Reference, arg, 0)
+		return w.array(problem.Reference, arg, 0)
 	})
 	return ruling.Correct, err
 }

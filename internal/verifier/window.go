@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/kbench-dev/kbench/internal/arena"
-	"github.com/kbench-dev/kbench/internal/spec"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
@@ -31,31 +31,31 @@ type window struct {
 
 // draw makes the inputs of n calls. A call's inputs depend on the seed and its
 // position alone, so a replay meets them again even if it picks another n.
-func (b *bench) draw(c *testCase, seed Seed, n int) (*window, error) {
+func (b *bench) draw(c *testCase, seed problem.Seed, n int) (*window, error) {
 	w := b.newWindow(c, seed, n)
-	if b.Generated {
+	if b.Inputs >= problem.FromReference {
 		return w, w.generate(seed)
 	}
 	for i, arg := range c.args {
 		if !arg.IsInput() {
 			continue
 		}
-		generator := tensor.NewGenerator(seed.derive("input", i))
+		generator := tensor.NewGenerator(seed.Derive("input", i))
 		for call := range n {
 			generator.Fill(w.input(i, call), arg.Type, c.Bindings[i].Fill)
 			fill(w.staged.span(b.inputs, i, call, 1)[c.Bindings[i].Bytes:], w.poison)
 		}
 	}
-	if b.Prepare == "" {
+	if b.Inputs == problem.Drawn {
 		return w, nil
 	}
-	w.place(Reference, first(n))
-	return w, w.prepare(Seed{}, func(arg int) int { return arg })
+	w.place(problem.Reference, first(n))
+	return w, w.prepare(problem.Seed{}, func(arg int) int { return arg })
 }
 
-func (b *bench) newWindow(c *testCase, seed Seed, n int) *window {
+func (b *bench) newWindow(c *testCase, seed problem.Seed, n int) *window {
 	b.current = c
-	w := &window{testCase: c, bench: b, n: n, random: rand.New(rand.NewChaCha8(seed.derive("choices")))}
+	w := &window{testCase: c, bench: b, n: n, random: rand.New(rand.NewChaCha8(seed.Derive("choices")))}
 	w.poison, b.poisons = poisons[b.poisons%len(poisons)], b.poisons+1
 	var end int
 	w.staged, end = c.layout(arena.HeaderSize, n)
@@ -66,12 +66,12 @@ func (b *bench) newWindow(c *testCase, seed Seed, n int) *window {
 
 // generate has the reference's worker make the inputs: with get_inputs, or with
 // a program that reads a request as its own input and prints a call's.
-func (w *window) generate(seed Seed) error {
+func (w *window) generate(seed problem.Seed) error {
 	if !w.args[0].Stream {
-		return w.prepare(seed.derive("inputs"), func(arg int) int { return arg })
+		return w.prepare(seed.Derive("inputs"), func(arg int) int { return arg })
 	}
 	for call := range w.n {
-		callSeed := seed.derive("inputs", call)
+		callSeed := seed.Derive("inputs", call)
 		// 53 bits stay exact in languages whose only numbers are doubles.
 		request, err := json.Marshal(map[string]any{"seed": binary.BigEndian.Uint64(callSeed[:]) >> 11, "case": w.Vars})
 		if err != nil {
@@ -79,21 +79,21 @@ func (w *window) generate(seed Seed) error {
 		}
 		w.store(w.staged.span(w.bench.inputs, 0, call, 1), 0, append(request, '\n'))
 	}
-	w.place(Reference, first(w.n))
-	return w.prepare(Seed{}, func(int) int { return 1 })
+	w.place(problem.Reference, first(w.n))
+	return w.prepare(problem.Seed{}, func(int) int { return 1 })
 }
 
 // prepare runs the reference's Prepare, and takes each input from the argument that from names.
-func (w *window) prepare(seed Seed, from func(arg int) int) error {
+func (w *window) prepare(seed problem.Seed, from func(arg int) int) error {
 	request := w.request(arena.Prepare, w.n)
 	request.Seed = seed
 	// Untimed, and it may be far slower than the entry.
-	if _, err := w.bench.workers[Reference].run(request, w.bench.warmUpLimit()); err != nil {
+	if _, err := w.bench.workers[problem.Reference].run(request, w.bench.warmUpLimit()); err != nil {
 		return err
 	}
 	for i, arg := range w.args {
 		for call := 0; call < w.n && arg.IsInput(); call++ {
-			w.store(w.staged.span(w.bench.inputs, i, call, 1), i, w.array(Reference, from(i), call))
+			w.store(w.staged.span(w.bench.inputs, i, call, 1), i, w.array(problem.Reference, from(i), call))
 		}
 	}
 	return nil
@@ -122,7 +122,7 @@ func (w *window) input(arg, call int) []byte {
 }
 
 // array returns an argument as a side left it.
-func (w *window) array(side Side, arg, slot int) []byte {
+func (w *window) array(side problem.Side, arg, slot int) []byte {
 	return w.load(w.placed.span(w.bench.arenas[side].Data, arg, slot, 1), arg)
 }
 
@@ -143,11 +143,11 @@ func (c calls) at(i int) int {
 }
 
 // place copies the selected inputs to the first slots of an arena, and poisons the rest of those slots.
-func (w *window) place(side Side, selected calls) {
+func (w *window) place(side problem.Side, selected calls) {
 	memory := w.bench.arenas[side].Data
 	for i, arg := range w.args {
 		switch {
-		case arg.Kind == spec.Scalar:
+		case arg.Kind == problem.Scalar:
 		case !arg.IsInput() && !arg.Stream:
 			fill(w.placed.span(memory, i, 0, selected.n), w.poison)
 		case selected.picks == nil && !arg.Stream:
@@ -165,7 +165,7 @@ func (w *window) place(side Side, selected calls) {
 }
 
 func (w *window) request(op arena.Op, n int) arena.Request {
-	return arena.Request{Op: op, Calls: n, Slots: w.placed, Case: w.index, Staged: w.bench.Audited, Mirror: w.bench.mirror, Poison: w.poison}
+	return arena.Request{Op: op, Calls: n, Slots: w.placed, Case: w.index, Staged: (w.bench.Level == problem.Audited), Mirror: w.bench.mirror, Poison: w.poison}
 }
 
 // timing is how long a window took.
@@ -181,9 +181,9 @@ const (
 )
 
 // run has one side make the selected calls, and times them.
-func (w *window) run(side Side, selected calls, timeout limit) (t timing, err error) {
+func (w *window) run(side problem.Side, selected calls, timeout limit) (t timing, err error) {
 	w.place(side, selected)
-	if w.bench.Audited {
+	if w.bench.Level == problem.Audited {
 		return w.audit(side, selected.n, timeout)
 	}
 	t.billed, err = w.bench.workers[side].run(w.request(arena.Call, selected.n), timeout)
@@ -192,9 +192,9 @@ func (w *window) run(side Side, selected calls, timeout limit) (t timing, err er
 
 // believe has the reference compute the selected calls' true outputs, off the clock.
 func (w *window) believe(selected calls, timeout limit) error {
-	w.place(Reference, selected)
+	w.place(problem.Reference, selected)
 	timeout.Duration *= time.Duration(min(selected.n, leastChecked))
-	_, err := w.bench.workers[Reference].run(w.request(arena.Believe, selected.n), timeout)
+	_, err := w.bench.workers[problem.Reference].run(w.request(arena.Believe, selected.n), timeout)
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/arena"
 	"github.com/kbench-dev/kbench/internal/cgroup"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 )
 
@@ -26,7 +27,7 @@ func (b *bench) warmUpLimit() limit { return limit{b.WarmUpTimeout, "limits.buil
 
 // worker is the clock around one task, which is frozen between windows.
 type worker struct {
-	side    Side
+	side    problem.Side
 	arena   *arena.Arena
 	freezer *cgroup.Freezer
 	files   Worker // kept open
@@ -34,7 +35,7 @@ type worker struct {
 	timed   bool // the current request's time matters
 }
 
-func newWorker(side Side, a *arena.Arena, files Worker) (*worker, error) {
+func newWorker(side problem.Side, a *arena.Arena, files Worker) (*worker, error) {
 	freezer, err := cgroup.NewFreezer(files.FreezerControl, files.FreezerState)
 	return &worker{side, a, freezer, files, [1]unix.PollFd{{Fd: int32(files.Alive.Fd())}}, false}, err
 }

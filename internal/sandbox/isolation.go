@@ -1,4 +1,4 @@
-package policy
+package sandbox
 
 import (
 	"context"
@@ -11,26 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kbench-dev/kbench/internal/cgroup"
+	"github.com/kbench-dev/kbench/internal/policy"
 )
-
-// Role is what a task is for.
-type Role string
-
-// The roles.
-const (
-	Build     Role = "build"
-	Candidate Role = "candidate"
-	Reference Role = "reference"
-	Verifier  Role = "verifier"
-	Judge     Role = "judge"     // the user's own verifier
-	Generator Role = "generator" // draws a program's inputs
-	Setup     Role = "setup"
-)
-
-// UID returns the role's user and group, from a range that systemd and Debian leave unused.
-func (r Role) UID() int {
-	return 60801 + slices.Index([]Role{Build, Candidate, Reference, Verifier, Judge, Generator, Setup}, r)
-}
 
 // gVisor's kernel and file server live in the task's cgroup, so they get room on top
 // of its limits. Each process that it runs also costs up to ten threads on the host.
@@ -40,17 +22,17 @@ const (
 	runscPerProcess = 10
 )
 
-// Enforced returns the memory and process limits to set on the cgroup.
-func (l Limits) Enforced(runtime string) (memory, pids int64) {
-	if runtime == Runsc {
+// enforced returns the memory and process limits to set on the cgroup.
+func enforced(l policy.Limits, runtime string) (memory, pids int64) {
+	if runtime == policy.Runsc {
 		return int64(l.Memory) + runscMemory, runscPerProcess*int64(l.Pids) + runscPids
 	}
 	// runc's own threads count until it hands over to the task.
 	return int64(l.Memory), int64(max(l.Pids, 8))
 }
 
-// Options returns the isolation of a task, to apply to containerd's default spec.
-func Options(role Role, runtime string, limits Limits, cpus []int) []oci.SpecOpts {
+// isolation returns what confines a task, to apply to containerd's default spec.
+func isolation(role policy.Role, runtime string, limits policy.Limits, cpus []int) []oci.SpecOpts {
 	return []oci.SpecOpts{
 		unprivileged(role),
 		oci.WithRootFSReadonly(),
@@ -70,7 +52,7 @@ func edit(change func(*specs.Spec)) oci.SpecOpts {
 	}
 }
 
-func unprivileged(role Role) oci.SpecOpts {
+func unprivileged(role policy.Role) oci.SpecOpts {
 	return edit(func(s *specs.Spec) {
 		s.Process.User = specs.User{UID: uint32(role.UID()), GID: uint32(role.UID()), Umask: new(uint32(0o022))}
 		s.Process.Capabilities = &specs.LinuxCapabilities{}
@@ -90,10 +72,10 @@ func unprivileged(role Role) oci.SpecOpts {
 	})
 }
 
-// AsRoot lets the setup of an image do what package managers do: own any file in
-// its root, and drop to another user. It goes after Options, so that the seccomp
+// asRoot lets the setup of an image do what package managers do: own any file in
+// its root, and drop to another user. It goes after isolation, so that the seccomp
 // filter stays that of a task with no capabilities.
-func AsRoot() oci.SpecOpts {
+func asRoot() oci.SpecOpts {
 	caps := []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_SETGID", "CAP_SETUID"}
 	return edit(func(s *specs.Spec) {
 		s.Root.Readonly = false
@@ -106,14 +88,14 @@ func maskProc(s *specs.Spec) {
 	s.Linux.MaskedPaths = append(s.Linux.MaskedPaths, "/proc/cmdline", "/proc/interrupts", "/proc/kallsyms", "/proc/locks")
 }
 
-func resources(runtime string, limits Limits, cpus []int) oci.SpecOpts {
-	memory, pids := limits.Enforced(runtime)
+func resources(runtime string, limits policy.Limits, cpus []int) oci.SpecOpts {
+	memory, pids := enforced(limits, runtime)
 	return edit(func(s *specs.Spec) {
 		r := s.Linux.Resources
 		r.CPU = &specs.LinuxCPU{Cpus: cgroup.FormatCPUs(cpus)}
 		r.Pids = &specs.LinuxPids{Limit: &pids}
 		r.Memory = &specs.LinuxMemory{Limit: &memory, Swap: &memory}
-		if runtime == Runsc { // a sleeping thread there costs the host no thread, so gVisor must count it
+		if runtime == policy.Runsc { // a sleeping thread there costs the host no thread, so gVisor must count it
 			s.Process.Rlimits = append(s.Process.Rlimits, specs.POSIXRlimit{Type: "RLIMIT_NPROC", Soft: uint64(pids), Hard: uint64(pids)})
 		}
 		if !cgroup.CanLimitSwap() {
@@ -146,7 +128,7 @@ func seccompProfile(s *specs.Spec, runtime string) *specs.LinuxSeccomp {
 			return name == "socket" || slices.Contains(offTheClock, name) || slices.Contains(needless, name)
 		})
 		// The C library falls back from clone3 on ENOSYS, but gVisor turns every refusal into EPERM.
-		if runtime == Runsc && slices.Equal(rule.Names, []string{"clone3"}) {
+		if runtime == policy.Runsc && slices.Equal(rule.Names, []string{"clone3"}) {
 			rule.Action, rule.ErrnoRet = specs.ActAllow, nil
 		}
 		if len(rule.Names) > 0 {

@@ -1,6 +1,6 @@
-// Package audit writes events.jsonl: what ran, what it held and what it reached.
+// Package events writes events.jsonl: what ran, what it held and what it reached.
 // Only the host writes there, and never a task's output, environment or URLs.
-package audit
+package events
 
 import (
 	"encoding/json"

@@ -1,0 +1,124 @@
+// Package problem is the plain data that every layer shares: what is to be computed,
+// which side computes it, and how a task ended. It does no I/O.
+package problem
+
+import (
+	"cmp"
+	"encoding/json"
+
+	"github.com/kbench-dev/kbench/internal/tensor"
+)
+
+// Problem is what the verifier needs to know of a spec. Every size in it is a number.
+type Problem struct {
+	Args         []Arg
+	Cases        []Case // timed cases first
+	MinSpeedup   float64
+	GateEach     bool // each case must reach MinSpeedup, and not just their mean
+	Rounds       int  // 0 leaves it to the verifier
+	WindowBytes  int  // 0 leaves it to the verifier
+	AllowTrivial bool
+	GPU          bool
+	Level        Level
+	Inputs       Source
+	// Oracle means that the expected outputs are not those of the reference's timed calls.
+	Oracle bool
+	// HasChecker means that the spec's own command, its `verifier`, does the comparison.
+	HasChecker bool
+}
+
+// Level is a way of timing, by its name in a spec and in a record.
+type Level string
+
+// The timing levels.
+const (
+	Sealed  Level = "sealed"
+	Audited Level = "audited"
+)
+
+// Source says who makes a call's inputs.
+type Source int
+
+// The sources of inputs.
+const (
+	Drawn         Source = iota // the verifier draws them
+	Prepared                    // the verifier draws them, and the reference's `prepare` then rewrites them
+	FromReference               // the reference's worker makes them, as with torch's get_inputs
+	FromCommand                 // the spec's `generate` prints them
+)
+
+// Side is one of the two workers. It indexes pairs.
+type Side int
+
+// The sides.
+const (
+	Reference Side = iota
+	Candidate
+)
+
+// Kind says what the entry does with an argument.
+type Kind string
+
+// The kinds of argument.
+const (
+	In      Kind = "in"
+	Out     Kind = "out"
+	InOut   Kind = "inout"
+	Scratch Kind = "scratch"
+	Scalar  Kind = "scalar"
+)
+
+// Arg is one parameter of the entry.
+type Arg struct {
+	Name string
+	Kind Kind
+	Type tensor.Type
+	// A stream has any length: it is 8 bytes of length, then the data.
+	Stream bool
+}
+
+// IsInput reports whether the verifier fills the argument.
+func (a Arg) IsInput() bool { return a.Kind == In || a.Kind == InOut }
+
+// IsOutput reports whether the verifier compares the argument.
+func (a Arg) IsOutput() bool { return a.Kind == Out || a.Kind == InOut }
+
+// Case is one set of sizes.
+type Case struct {
+	Name     string
+	Where    string // file:line
+	Vars     map[string]json.RawMessage
+	Timed    bool
+	Weight   float64
+	Bindings []Binding // one per Arg
+
+	// Model is the index of the case whose weights this one uses: its own, unless it is a variant.
+	Model int
+	// Variant names how this case's inputs differ from its Model's, or is "".
+	Variant    string
+	StateBytes int // of the weights
+	// Tolerance is for arguments that only the reference's build can list.
+	Tolerance Tolerance
+}
+
+// IsVariant reports whether the case is another case with changed inputs. A variant
+// is dropped if the reference cannot cope with it.
+func (c Case) IsVariant() bool { return c.Variant != "" }
+
+// Binding is what an argument is in one case.
+type Binding struct {
+	Shape []int
+	Bytes int
+	Fill  tensor.Fill
+	Bits  uint64 // a scalar's value, encoded in its type
+	Rtol  float64
+	Atol  *float64 // nil leaves it to the verifier
+}
+
+// Tolerance is the parts of a tolerance that a spec sets.
+type Tolerance struct{ Rtol, Atol *float64 }
+
+// For returns a Binding's Rtol and Atol for an output of type t.
+func (o Tolerance) For(t tensor.Type) (rtol float64, atol *float64) {
+	return *cmp.Or(o.Rtol, new(t.DefaultRtol())), o.Atol
+}

@@ -1,0 +1,26 @@
+package problem
+
+// Where a task finds its workspace.
+const (
+	WorkDir = "/tmp/workspace"
+	OutDir  = "/tmp/output"
+)
+
+// The limits that a task can exceed, by their keys under `limits`.
+const (
+	LimitMemory  = "memory"
+	LimitPids    = "pids"
+	LimitDisk    = "disk"
+	LimitLog     = "log"
+	LimitTimeout = "timeout"
+)
+
+// Outcome is what the host saw of a task.
+type Outcome struct {
+	Status     int    // the exit status, or 128 plus a signal
+	Exceeded   string // a limit, or ""
+	PeakMemory int64  // bytes; 0 if unknown
+	Log        string // the head and tail of its output; untrusted
+	// Err is set if the host, not the task, is why it ended. Status then means nothing.
+	Err error
+}
