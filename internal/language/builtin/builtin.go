@@ -1,0 +1,2 @@
+// Package builtin lists the languages.
+package builtin
