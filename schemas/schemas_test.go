@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/language/builtin"
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/spec"
@@ -91,7 +92,7 @@ func TestTheSampleGateLoads(t *testing.T) {
 	if err != nil || os.WriteFile(filepath.Join(dir, "kernel.cu"), nil, 0o644) != nil {
 		t.Fatal("cannot lay the sample out:", err)
 	}
-	if s, err := spec.Parse(filepath.Join(dir, spec.FileName), text); err != nil || !s.Problem.GPU || !s.Problem.GateEach || s.Problem.MinSpeedup != 0.97 {
+	if s, err := spec.Parse(filepath.Join(dir, spec.FileName), text, builtin.Languages); err != nil || !s.Problem.GPU || !s.Problem.GateEach || s.Problem.MinSpeedup != 0.97 {
 		t.Errorf("%+v, %v", s, err)
 	}
 }
@@ -105,11 +106,11 @@ func TestMistakesAreRefusedAsKbenchRefusesThem(t *testing.T) {
 		"limits: {run: {memory: lots}}", "limits: {run: {timeout: 3 days}}", "build: {flags: -O2}", "env: {1A: x}", "precision: float16", "run: [./main]"} {
 		documents = append(documents, minimal+line)
 	}
-	if _, err := spec.Parse("kbench.yaml", []byte(minimal)); err != nil || check("spec", minimal) != nil {
+	if _, err := spec.Parse("kbench.yaml", []byte(minimal), builtin.Languages); err != nil || check("spec", minimal) != nil {
 		t.Fatal("the spec is wrong before any mistake is made:", err)
 	}
 	for _, document := range documents {
-		if _, err := spec.Parse("kbench.yaml", []byte(document)); err == nil || check("spec", document) == nil {
+		if _, err := spec.Parse("kbench.yaml", []byte(document), builtin.Languages); err == nil || check("spec", document) == nil {
 			t.Errorf("kbench says %v, and the schema %v, of:\n%s", err, check("spec", document), document)
 		}
 	}
@@ -137,7 +138,7 @@ func TestEveryKeyOfTheLoadersIsDescribed(t *testing.T) {
 		if err := os.WriteFile(path, []byte(c.document), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		_, err := spec.Parse("kbench.yaml", []byte(c.document))
+		_, err := spec.Parse("kbench.yaml", []byte(c.document), builtin.Languages)
 		if c.name == "policy" {
 			_, err = policy.Load(path)
 		}

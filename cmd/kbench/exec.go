@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/language/builtin"
 	"github.com/kbench-dev/kbench/internal/run"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
@@ -72,7 +73,7 @@ func runCommand(s settings, o run.Options, args []string) error {
 func commandSpec(s settings) (evalSpec *spec.Spec, err error) {
 	evalSpec = &spec.Spec{}
 	if path := s.GetString("spec"); path != "" {
-		if evalSpec, err = spec.Load(path); err != nil {
+		if evalSpec, err = spec.Load(path, builtin.Languages); err != nil {
 			return nil, err
 		}
 	}

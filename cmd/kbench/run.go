@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/language/builtin"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/run"
@@ -167,7 +168,7 @@ func newCheck() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			evalSpec, err := spec.Load(args[0])
+			evalSpec, err := spec.Load(args[0], builtin.Languages)
 			if err != nil {
 				return err
 			}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kbench-dev/kbench/internal/candidate"
+	"github.com/kbench-dev/kbench/internal/language/builtin"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/run"
 	"github.com/kbench-dev/kbench/internal/spec"
@@ -30,7 +31,7 @@ func findBatch(s settings, o run.Options, args []string) (*spec.Spec, *shardedBa
 	if err != nil {
 		return nil, nil, err
 	}
-	evalSpec, err := spec.Load(args[0])
+	evalSpec, err := spec.Load(args[0], builtin.Languages)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"strconv"
 
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/language/python"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
@@ -96,17 +97,14 @@ type Settings struct {
 
 // Spec returns the problem's spec, as if it lay beside the problem file.
 func (p Problem) Spec(settings Settings) (*spec.Spec, error) {
-	keys := map[string]any{"version": 1, "language": spec.PyTorch, "name": p.Name, "reference": filepath.Base(p.File)}
+	torch := python.Torch{ShrinkTo: settings.ShrinkTo}
+	keys := map[string]any{"version": 1, "language": torch.Syntax().Name, "name": p.Name, "reference": filepath.Base(p.File)}
 	maps.Copy(keys, settings.Keys)
 	text, err := json.Marshal(keys)
 	if err != nil {
 		return nil, err
 	}
 	// The comment makes the size part of the spec's hash.
-	s, err := spec.Parse(p.File, fmt.Appendf(text, " # shrunk to %d", settings.ShrinkTo))
-	if err != nil {
-		return nil, err
-	}
-	s.Torch.ShrinkTo = settings.ShrinkTo
-	return s, nil
+	text = fmt.Appendf(text, " # shrunk to %d", settings.ShrinkTo)
+	return spec.Parse(p.File, text, spec.Languages{torch})
 }

@@ -8,10 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/files"
-	"github.com/kbench-dev/kbench/internal/spec"
 )
 
 // Bounds on the headers that one spec includes. They admit CUTLASS, Eigen or Boost.
@@ -79,29 +77,4 @@ func readIncludes(paths, private []string) (files.Set, error) {
 		}
 	}
 	return support, nil
-}
-
-// ReadReference reads the reference as a candidate is read, except that it may be
-// a link, and that a single file brings the headers beside it.
-func ReadReference(s *spec.Spec) (candidate.Source, error) {
-	var source candidate.Source
-	real, err := filepath.EvalSymlinks(s.Reference)
-	if err == nil {
-		layout := Layout(s)
-		if s.Language == spec.Programs {
-			layout.Source = referenceSource(s, real)
-		}
-		source, err = layout.Read(real)
-	}
-	if _, hasHeaders := dialects[s.Language]; err == nil && source.Main == real && hasHeaders {
-		var headers files.Set
-		if headers, err = readHeaders(filepath.Dir(real), false, nil); err == nil {
-			headers[s.Source] = source.Files[s.Source]
-			source.Files, source.Main = headers, s.Reference
-		}
-	}
-	if err != nil {
-		return source, fault.Usage("point `reference` at working source code", "%s: cannot use the reference %q: %w", s.Path, s.Reference, err)
-	}
-	return source, nil
 }

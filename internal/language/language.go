@@ -1,17 +1,9 @@
-// Package language says how each language is built and run: a recipe for the build
-// task, and a runner for the workers. It starts nothing itself.
+// Package language says what kbench needs to know of a language: its keys, a recipe for
+// the build task, and a command for the workers. Its subpackages are the languages, and
+// this package has what they share. None of them starts anything.
 package language
 
 import (
-	"embed"
-	"io/fs"
-	"path"
-	"strings"
-	"sync"
-	"time"
-
-	"github.com/opencontainers/runtime-spec/specs-go"
-
 	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/policy"
@@ -19,8 +11,34 @@ import (
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
-//go:embed runner/*.c runner/*.cpp runner/*.h runner/*.ptx runner/python/*.py
-var runners embed.FS
+// Language is one value of a spec's `language`.
+type Language interface {
+	spec.Keys
+	// Layout says what the spec's candidates look like on disk.
+	Layout(*spec.Spec) candidate.Layout
+	ReadReference(*spec.Spec) (candidate.Source, error)
+	// Floor returns the least that the language needs of a built-in policy's limits.
+	Floor() policy.Stages
+	Plan(*spec.Spec, Host) (Plan, error)
+}
+
+// Of returns a spec's language, with its own keys set.
+func Of(s *spec.Spec) Language { return s.Language.(Language) }
+
+// Host is what a plan may depend on besides the spec.
+type Host struct {
+	Tools   Toolbox
+	Archs   []string // of the GPUs found, such as "90"
+	Private []string // must not reach a candidate, even if build.include covers it
+}
+
+// Toolbox finds programs on a task's PATH.
+type Toolbox interface {
+	// Lookup returns the path of the first program that matches, or "".
+	Lookup(patterns ...string) string
+	// CheckLinks refuses a toolchain whose program of that name leads where tasks cannot see.
+	CheckLinks(name string) error
+}
 
 // What kbench puts in builds and workers.
 const (
@@ -32,130 +50,80 @@ const (
 	Runner     = "runner"
 	// Shared is a directory of the reference's artifact. No candidate's build is trusted to make it.
 	Shared = "shared/"
+	// SharedOutput is where the reference's build writes that directory.
+	SharedOutput = problem.OutDir + "/" + Shared
+	// SpecCopy is the directory of the reference's artifact in which its worker finds the spec's folder.
+	SpecCopy = "spec/"
 )
 
-const sharedOutput = problem.OutDir + "/" + Shared
+// Plan is how one spec is built and run on one host.
+type Plan struct {
+	Recipes [2]Recipe // by problem.Side
+	Workers [2]Worker // by problem.Side
+	// Compiler is the path or the name of what builds the candidates, or "".
+	Compiler string
+	// NeedsSpecFolder means that the reference's worker runs the spec's own commands.
+	NeedsSpecFolder bool
 
-// Host is what a recipe may depend on.
-type Host struct {
-	Tools   Toolbox
-	Archs   []string // of the GPUs found, such as "90"
-	Private []string // must not reach a candidate, even if build.include covers it
-}
-
-// Toolbox finds programs on a task's PATH.
-type Toolbox interface {
-	Lookup(patterns ...string) string
+	// Resolve completes the spec's problem from what the reference's build left in
+	// Shared. It is nil where the spec says it all.
+	Resolve func(shared files.Set) (problem.Problem, error)
+	// Diagnose returns the line of a failed build's log that best says why, or "".
+	Diagnose func(log string) string
 }
 
 // Recipe is a build task. It starts in a writable copy of the sources and leaves
 // the artifact in problem.OutDir.
 type Recipe struct {
-	Args    []string
-	Env     []string
-	Support files.Set
-	Mounts  []specs.Mount // that speed it up, and change nothing in the artifact
-	Machine string        // what the artifact assumes of this host's processor, for the cache's key
-	Product string        // a file that the artifact must have, or ""
+	Command  func(sources files.Set) []string
+	Env      []string
+	Support  files.Set
+	Includes string // a hash of the part of Support that build.include gave
+	Machine  string // what the artifact assumes of this host's processor, for the cache's key
+	Product  string // a file that the artifact must have, or ""
+	// Prerequisite is nil for a build that has none.
+	Prerequisite *Prerequisite
 }
 
-// Builder writes the recipes and the worker's command for one side of a spec.
-type Builder struct {
-	Compiler    string   // its path or name
-	Includes    string   // a hash of what build.include gave
-	WorkerArgs  []string // the worker's command
-	WorkerEnv   []string // under the spec's
-	Gated       bool     // the runner is slow to start, so it may start early and wait at GateReached
-	UsesHeaders bool     // its builds can use precompiled headers
+// Prerequisite is a kind of file that speeds builds up and changes nothing in their
+// artifacts, such as a precompiled header. A build asks for the one that it wants by
+// leaving a request and stopping. That one is then made, once, and the build is run again.
+type Prerequisite struct {
+	Inputs      string      // all that decides one, besides the toolchain and the request
+	Dir         string      // where a build sees the stored ones
+	RequestFile string      // in the build's output; untrusted
+	Bytes       policy.Size // the most that one may take
 
-	spec      *spec.Spec
-	build     spec.Build
-	reference bool
-	base      Recipe
-	script    func(sources files.Set) string
-	hash      func() string
+	// Env tells a build the family of those that suit it, and whether it may ask for another.
+	Env func(family string, mayAsk bool) []string
+	// Name returns what a build looks for in Dir.
+	Name func(family, request string) string
+	// Command makes one in problem.OutDir. It returns nil for a request that is not safe to obey.
+	Command func(request string) []string
+
+	Making  string // a format for the progress line, which takes the request
+	Lacking string // the note for when one cannot be made
 }
 
-// ForCandidates returns the builder of the spec's candidates.
-func ForCandidates(s *spec.Spec, h Host) (*Builder, error) {
-	return (&Builder{spec: s, build: s.Build}).complete(h)
+// Worker is the command of a task that runs the reference or a candidate.
+type Worker struct {
+	Args []string
+	Env  []string // under the spec's
+	// Gated means that the runner is slow to start, so it may start early and wait at GateReached.
+	Gated bool
+	// ArenaCopies is how many times the runner holds the shared data in memory of its own.
+	// Only a gated runner may have any, as other workers are made before the problem is known.
+	ArenaCopies int
+	// KeptDir, if set, is a writable directory that passes from one worker to the next on
+	// a lane, and KeptEnv tells the runner of it. Only the reference may have one.
+	KeptDir string
+	KeptEnv []string
+	// Warnings maps a phrase in a candidate's log to the warning that it earns.
+	Warnings map[string]string
 }
 
-// ForReference returns the builder of the reference, whose build also makes the runner.
-func ForReference(s *spec.Spec, h Host) (*Builder, error) {
-	h.Private = nil
-	return (&Builder{spec: s, build: s.ReferenceBuild, reference: true}).complete(h)
-}
-
-func (b *Builder) complete(h Host) (_ *Builder, err error) {
-	if b.base.Support, err = readIncludes(b.build.Include, h.Private); err != nil {
-		return nil, err
-	}
-	b.Includes = b.base.Support.Hash()
-	b.hash = sync.OnceValue(b.base.Support.Hash)
-	b.base.Env = []string{"KBENCH_SOURCE=" + b.spec.Source, "CPATH=" + strings.Join(b.includeDirs(), ":")}
-	b.WorkerArgs = []string{path.Join(SupportDir, Runner), path.Join(SupportDir, Arena), path.Join(SupportDir, Artifact)}
-	switch b.spec.Language {
-	case spec.PyTorch:
-		return b, b.forTorch(h)
-	case spec.Programs:
-		return b, b.forProgram(h)
-	}
-	return b, b.forLibrary(h)
-}
-
-// Headers returns a hash of all that the builds get besides their sources.
-func (b *Builder) Headers() string { return b.hash() }
-
-// Recipe returns the build of sources.
-func (b *Builder) Recipe(sources files.Set) Recipe {
-	r := b.base
-	r.Args = []string{"/bin/sh", "-c", b.script(sources)}
-	return r
-}
-
-// support gives the builds the embedded files that match a pattern.
-func (b *Builder) support(pattern string) {
-	names, _ := fs.Glob(runners, "runner/"+pattern) // the patterns are constant
-	for _, name := range names {
-		data, _ := runners.ReadFile(name)
-		b.base.Support[path.Base(name)] = files.File{Data: data}
-	}
-}
-
-// withRunner builds the runner beside the reference.
-func withRunner(runner, script string) string {
-	return "mkdir " + sharedOutput + " && { " + runner + " & { " + script + "; } && wait $!; }"
-}
-
-// Layout says what the spec's candidates look like on disk.
-func Layout(s *spec.Spec) candidate.Layout {
-	extensions := dialects[s.Language].extensions
-	if extensions == nil {
-		extensions = []string{path.Ext(s.Source)}
-	}
-	return candidate.Layout{Source: s.Source, Extensions: extensions}
-}
-
-// Floor returns the least that a language needs of a built-in policy's limits.
-func Floor(s *spec.Spec) policy.Stages {
-	switch s.Language {
-	case spec.PyTorch:
-		return policy.Stages{
-			Build: policy.Limits{Memory: 8 << 30, Timeout: 10 * time.Minute},
-			Run:   policy.Limits{Memory: 8 << 30, Disk: 1 << 30, Pids: 256, Timeout: time.Minute},
-		}
-	case spec.CUDA:
-		return policy.Stages{Build: policy.Limits{Timeout: 3 * time.Minute}, Run: policy.Limits{Memory: 4 << 30}}
-	}
-	return policy.Stages{}
-}
-
-// shell quotes a command for sh.
-func shell(args ...string) string {
-	quoted := make([]string, len(args))
-	for i, arg := range args {
-		quoted[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
-	}
-	return strings.Join(quoted, " ")
-}
+// A gated runner makes the first of these folders, and goes on once the second exists.
+const (
+	GateReached = problem.OutDir + "/reached"
+	GateOpen    = problem.OutDir + "/open"
+)

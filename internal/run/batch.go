@@ -35,7 +35,7 @@ func FindBatch(s *spec.Spec, paths []string, stdin io.Reader, progress *report.P
 	case len(paths) == 0:
 		paths = []string{s.Candidates}
 	}
-	found, skipped, err := language.Layout(s).Find(paths)
+	found, skipped, err := language.Of(s).Layout(s).Find(paths)
 	if len(skipped) > 0 {
 		progress.Note("skipping what is not a candidate: %s", report.Plain(report.Clip(strings.Join(skipped, ", "), 200)))
 	}

@@ -47,7 +47,7 @@ func (b *bench) startVerifier(ctx context.Context) *setback {
 		return hostSetback(report.StageStart, err)
 	}
 	limits := b.policy.Limits
-	setup := verifier.Setup{Problem: b.spec.Problem, WindowTimeout: limits.Run.Timeout, WarmUpTimeout: limits.Build.Timeout}
+	setup := verifier.Setup{Problem: b.problem, WindowTimeout: limits.Run.Timeout, WarmUpTimeout: limits.Build.Timeout}
 	if err := b.client.Open(ctx, setup, b.arenas[problem.Reference].File, b.arenas[problem.Candidate].File); err != nil {
 		return b.fail(err)
 	}
@@ -60,7 +60,7 @@ func (b *bench) launchVerifier(ctx context.Context) (err error) {
 	}
 	b.undo.add(func() { _ = os.RemoveAll(b.dir) })
 	for side, dir := range b.dirs {
-		if b.arenas[side], err = arena.Create(filepath.Join(dir, language.Arena), verifier.ArenaSize(&b.spec.Problem)); err != nil {
+		if b.arenas[side], err = arena.Create(filepath.Join(dir, language.Arena), verifier.ArenaSize(&b.problem)); err != nil {
 			return err
 		}
 		b.undo.add(b.arenas[side].Remove)
@@ -80,7 +80,7 @@ func (b *bench) launchVerifier(ctx context.Context) (err error) {
 	}
 	b.verifier, err = b.session.Start(ctx, sandbox.TaskSpec{
 		Role: policy.Verifier, Runtime: policy.Runc, CPUs: []int{b.timed.Verifier}, Root: b.verifierRoot,
-		Limits: policy.Limits{Memory: policy.Size(verifier.MemoryNeeded(&b.spec.Problem)), Pids: 64, Log: 1 << 20},
+		Limits: policy.Limits{Memory: policy.Size(verifier.MemoryNeeded(&b.problem)), Pids: 64, Log: 1 << 20},
 		Mounts: mounts,
 		Args:   []string{image.VerifierBinary, verifier.Command, image.VerifierSocket},
 		Env:    []string{"GODEBUG=asyncpreemptoff=1"}, // no signals while it polls
@@ -181,12 +181,14 @@ func (b *bench) evaluate(ctx context.Context, j *job, seed problem.Seed) *setbac
 	if outcome.PeakMemory > 0 {
 		j.record.PeakMemoryBytes = &outcome.PeakMemory
 	}
-	if strings.Contains(outcome.Log, language.LateBuild) {
-		j.record.Warn("it compiled an extension during the warm-up, while the timed hardware was leased")
+	for phrase, warning := range b.plan.Workers[problem.Candidate].Warnings {
+		if strings.Contains(outcome.Log, phrase) {
+			j.record.Warn(warning)
+		}
 	}
 
 	found := findingAbout(problem.Candidate, err)
-	outcome.Log = language.Relabel(b.spec, outcome.Log, j.source.Main)
+	outcome.Log = language.Relabel(outcome.Log, b.spec.Source, j.source.Main)
 	s := blameWorker(found, outcome, b.policy.Limits.Run)
 	switch {
 	case b.arenas[problem.Candidate].Disturbed():

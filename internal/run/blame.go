@@ -117,7 +117,7 @@ func blameWorker(found *verifier.Fault, o problem.Outcome, limits policy.Limits)
 		s = &setback{reason: report.Crashed, message: describeExit(o.Status) + " " + where}
 		line := lastLine(o.Log)
 		if o.Status == 1 { // as Python exits
-			line = cmp.Or(report.Clip(language.PythonError(o.Log), 200), line)
+			line = cmp.Or(report.Clip(language.LastException(o.Log), 200), line)
 		}
 		if line != "" {
 			s.message += ": " + line

@@ -42,9 +42,9 @@ func (e *engine) build(ctx context.Context, side problem.Side, source candidate.
 	if side == problem.Reference {
 		limits = limits.AtLeast(e.base.Build) // a spec lowers them for its candidates' sake
 	}
-	recipe := e.builders[side].Recipe(source.Files)
+	recipe := e.plan.Recipes[side]
 	// The limits are in the key so that a verdict never depends on what is cached.
-	key := cache.Key(source.Files.Hash(), recipe.Args, recipe.Env, e.builders[side].Headers(), recipe.Machine,
+	key := cache.Key(source.Files.Hash(), recipe.Command(source.Files), recipe.Env, recipe.Support.Hash(), recipe.Machine,
 		e.toolchain, e.spec.Env, limits, e.policy.Network.Build.String())
 	start := time.Now()
 	if b.artifact, b.cached = e.cache.Get(key); b.cached {
@@ -59,12 +59,15 @@ func (e *engine) build(ctx context.Context, side problem.Side, source candidate.
 		defer release()
 		compile := func(mayAsk bool) {
 			start = time.Now()
-			b.artifact, b.setback = e.compile(ctx, source, e.offerHeaders(side, recipe, mayAsk), limits, cpus)
+			b.artifact, b.setback = e.compile(ctx, source, recipe, mayAsk, limits, cpus)
 			b.took = time.Since(start)
 		}
 		mayAsk := e.headers.wanted()
 		compile(mayAsk)
-		if flags, asks := b.artifact[language.WantedHeader]; asks && mayAsk && e.builders[side].UsesHeaders {
+		if recipe.Prerequisite == nil || !mayAsk {
+			return b.setback
+		}
+		if flags, asks := b.artifact[recipe.Prerequisite.RequestFile]; asks {
 			e.makeHeader(ctx, string(flags.Data), cpus)
 			compile(false)
 		}
@@ -78,7 +81,7 @@ func (e *engine) build(ctx context.Context, side problem.Side, source candidate.
 	return b
 }
 
-func (e *engine) compile(ctx context.Context, source candidate.Source, recipe language.Recipe, limits policy.Limits, cpus []int) (files.Set, *setback) {
+func (e *engine) compile(ctx context.Context, source candidate.Source, recipe language.Recipe, mayAsk bool, limits policy.Limits, cpus []int) (files.Set, *setback) {
 	workspace, err := e.session.NewWorkspace(policy.Build, limits.Disk)
 	if err != nil {
 		return nil, hostSetback(report.StageBuild, err)
@@ -90,11 +93,11 @@ func (e *engine) compile(ctx context.Context, source candidate.Source, recipe la
 	if err != nil {
 		return nil, hostSetback(report.StageBuild, err)
 	}
-	outcome, err := e.runBuild(ctx, recipe, limits, cpus, workspace, surroundings(source)...)
+	outcome, err := e.runBuild(ctx, recipe.Command(source.Files), recipe, mayAsk, limits, cpus, workspace, surroundings(source)...)
 	if err != nil {
 		return nil, hostSetback(report.StageBuild, err)
 	}
-	log := language.Relabel(e.spec, outcome.Log, source.Main)
+	log := language.Relabel(outcome.Log, e.spec.Source, source.Main)
 	if outcome.Exceeded != "" {
 		s := exceeded(outcome.Exceeded, "build", limits)
 		s.message = "build: " + s.message
@@ -104,7 +107,7 @@ func (e *engine) compile(ctx context.Context, source candidate.Source, recipe la
 		return (&setback{reason: report.BuildFailed, message: report.Clip(message, 500)}).withLog(log)
 	}
 	if outcome.Status != 0 {
-		return nil, failed(cmp.Or(language.Diagnose(e.spec, log), "the build "+describeExit(outcome.Status)))
+		return nil, failed(cmp.Or(e.plan.Diagnose(log), "the build "+describeExit(outcome.Status)))
 	}
 	reader := files.Reader{MaxBytes: maxArtifactBytes, MaxEntries: maxArtifactFiles}
 	artifact, err := reader.Tree(workspace.Path(problem.OutDir))
@@ -117,7 +120,7 @@ func (e *engine) compile(ctx context.Context, source candidate.Source, recipe la
 	return artifact, nil
 }
 
-func (e *engine) runBuild(ctx context.Context, recipe language.Recipe, limits policy.Limits, cpus []int,
+func (e *engine) runBuild(ctx context.Context, args []string, recipe language.Recipe, mayAsk bool, limits policy.Limits, cpus []int,
 	workspace *sandbox.Workspace, private ...string,
 ) (problem.Outcome, error) {
 	task, err := e.task(policy.Build, limits, cpus, private...)
@@ -129,8 +132,14 @@ func (e *engine) runBuild(ctx context.Context, recipe language.Recipe, limits po
 	if err != nil {
 		return problem.Outcome{}, err
 	}
-	task.Workspace, task.Args, task.Env = workspace, recipe.Args, slices.Concat(recipe.Env, task.Env)
-	task.Mounts = slices.Concat(task.Mounts, recipe.Mounts, []specs.Mount{sandbox.ReadOnly(support, language.SupportDir)})
+	task.Workspace, task.Args, task.Env = workspace, args, slices.Concat(recipe.Env, task.Env)
+	task.Mounts = slices.Concat(task.Mounts, []specs.Mount{sandbox.ReadOnly(support, language.SupportDir)})
+	if p := recipe.Prerequisite; p != nil {
+		if dir, err := e.images.Headers(); err == nil {
+			task.Mounts = append(task.Mounts, sandbox.ReadOnly(dir, p.Dir))
+			task.Env = slices.Concat(p.Env(e.headerFamily(), mayAsk), task.Env)
+		}
+	}
 	return e.run(ctx, task)
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/cgroup"
 	"github.com/kbench-dev/kbench/internal/policy"
-	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 )
@@ -21,7 +20,7 @@ func (e *engine) describe(ctx context.Context) report.Run {
 	daemon, _ := e.session.Client().Version(ctx)
 	versions := map[string]string{
 		"kbench": e.Version, "containerd": daemon.Version, "kernel": strings.TrimSpace(string(kernel)),
-		"compiler": e.builders[problem.Candidate].Compiler,
+		"compiler": e.plan.Compiler,
 	}
 	for _, name := range []string{policy.Runc, e.policy.Runtime} {
 		if versions[name] == "" {

@@ -13,6 +13,7 @@ import (
 	"github.com/kbench-dev/kbench/examples"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/language"
+	"github.com/kbench-dev/kbench/internal/language/builtin"
 	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/problem"
@@ -78,9 +79,9 @@ func Doctor(ctx context.Context, o Options, found func(Finding)) error {
 	defer h.close()
 	daemon, err := h.session.Client().Version(ctx)
 	found(Finding{Check: "containerd", Problem: err, Detail: fmt.Sprintf("%s (%s), cgroup %s", daemon.Version, h.session.Address(), cgroupVersion())})
-	compiler, compilerErr := language.FindCompiler("c", h.spec, h.view)
+	compiler, compilerErr := language.CC.Find(h.spec, h.view)
 	found(Finding{Check: "C compiler", Detail: strings.Join(compiler, " "), Problem: compilerErr})
-	compiler, err = language.FindCompiler("cpp", h.spec, h.view)
+	compiler, err = language.CXX.Find(h.spec, h.view)
 	found(Finding{"C++ compiler", strings.Join(compiler, " "), err, true})
 
 	for _, h.policy.Runtime = range installed {
@@ -135,7 +136,7 @@ func (h *host) timeExample(ctx context.Context, o Options) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	s, err := spec.Load(filepath.Join(dir, spec.FileName))
+	s, err := spec.Load(filepath.Join(dir, spec.FileName), builtin.Languages)
 	if err != nil {
 		return "", err
 	}

@@ -25,7 +25,8 @@ type engine struct {
 	*host
 	layout      candidate.Layout
 	reference   candidate.Source
-	builders    [2]*language.Builder // by problem.Side
+	plan        language.Plan
+	problem     problem.Problem
 	cache       *cache.Cache
 	cacheFailed sync.Once
 	toolchain   string // the view's fingerprint
@@ -53,16 +54,16 @@ type engine struct {
 // withEngine runs use inside a session, and cleans up after it. With timing, it
 // first makes sure that this host can time at all.
 func withEngine(ctx context.Context, s *spec.Spec, o Options, timing bool, use func(*engine) error) (err error) {
-	e := &engine{layout: language.Layout(s), runnerKnown: make(chan struct{})}
+	e := &engine{problem: s.Problem, layout: language.Of(s).Layout(s), runnerKnown: make(chan struct{})}
 	if e.host, err = newHost(s, o); err != nil {
 		return err
 	}
 	if !policy.IsFile(e.policy.Name) {
-		floor := language.Floor(s)
+		floor := language.Of(s).Floor()
 		e.base.Build, e.base.Run = e.base.Build.AtLeast(floor.Build), e.base.Run.AtLeast(floor.Run)
 		e.policy.Limits = e.base.With(s.Limits)
 	}
-	if e.reference, err = language.ReadReference(s); err != nil {
+	if e.reference, err = language.Of(s).ReadReference(s); err != nil {
 		return err
 	}
 	if s.Problem.GPU && (timing || s.Build.Arch == "") {
@@ -90,26 +91,18 @@ func (e *engine) prepareBuilds() (err error) {
 	if e.cache, err = cache.Open(e.CacheDir, e.CacheSize); err != nil {
 		return fault.Usage("give --cache a folder that can be written", "cannot use %q as the cache: %w", e.CacheDir, err)
 	}
-	if e.spec.Language == spec.PyTorch {
-		if err := e.view.CheckLinks("python3"); err != nil {
-			return err
-		}
-	}
 	h := language.Host{Tools: e.view, Private: e.Private}
 	for _, d := range e.gpus {
 		h.Archs = append(h.Archs, d.Arch)
 	}
-	if e.builders[problem.Candidate], err = language.ForCandidates(e.spec, h); err != nil {
-		return err
-	}
-	if e.builders[problem.Reference], err = language.ForReference(e.spec, h); err != nil {
+	if e.plan, err = language.Of(e.spec).Plan(e.spec, h); err != nil {
 		return err
 	}
 	e.toolchain = e.view.Fingerprint()
-	if info, err := os.Stat(e.builders[problem.Candidate].Compiler); err == nil && e.spec.Image == "" {
+	if info, err := os.Stat(e.plan.Compiler); err == nil && e.spec.Image == "" {
 		e.toolchain = cache.Key(e.toolchain, info.Size(), info.ModTime().UnixNano())
 	}
-	e.specHash = specHash(e.spec, e.reference, e.builders[problem.Candidate].Includes)
+	e.specHash = specHash(e.spec, e.reference, e.plan.Recipes[problem.Candidate].Includes)
 	return nil
 }
 

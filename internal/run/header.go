@@ -26,32 +26,25 @@ type headers struct{ made atomic.Int64 }
 func (h *headers) wanted() bool { return h.made.Load() < headersPerRun }
 
 func (e *engine) headerFamily() string {
-	return cache.Key(e.toolchain, e.spec.Env, e.builders[problem.Candidate].HeaderInputs())[:16]
-}
-
-// offerHeaders returns the recipe as it is if it has no use for them, or if they cannot be stored.
-func (e *engine) offerHeaders(side problem.Side, recipe language.Recipe, mayAsk bool) language.Recipe {
-	if e.builders[side].UsesHeaders {
-		if dir, err := e.images.Headers(); err == nil {
-			return recipe.WithHeaders(dir, e.headerFamily(), mayAsk)
-		}
-	}
-	return recipe
+	return cache.Key(e.toolchain, e.spec.Env, e.plan.Recipes[problem.Candidate].Prerequisite.Inputs)[:16]
 }
 
 // makeHeader stores the header for flags, which a candidate chose. Builds can do without it.
 func (e *engine) makeHeader(ctx context.Context, flags string, cpus []int) {
-	recipe, safe := e.builders[problem.Candidate].HeaderRecipe(flags)
-	if !safe {
+	recipe := e.plan.Recipes[problem.Candidate]
+	header := recipe.Prerequisite
+	args := header.Command(flags)
+	recipe.Prerequisite = nil
+	if args == nil {
 		return
 	}
-	err := e.images.AddHeader(ctx, language.HeaderName(e.headerFamily(), flags), func(dir string) error {
+	err := e.images.AddHeader(ctx, header.Name(e.headerFamily(), flags), func(dir string) error {
 		if !e.headers.wanted() {
 			return errEnoughHeaders
 		}
 		e.headers.made.Add(1)
 		e.Progress.Status("precompiling torch's header for the flags %q, which is done once", flags)
-		return e.compileHeader(ctx, recipe, cpus, dir)
+		return e.compileHeader(ctx, args, recipe, cpus, dir)
 	})
 	if err != nil && !errors.Is(err, errEnoughHeaders) && ctx.Err() == nil {
 		e.headers.made.Store(headersPerRun)
@@ -61,14 +54,14 @@ func (e *engine) makeHeader(ctx context.Context, flags string, cpus []int) {
 
 var errEnoughHeaders = errors.New("this run has made enough headers")
 
-func (e *engine) compileHeader(ctx context.Context, recipe language.Recipe, cpus []int, dir string) error {
+func (e *engine) compileHeader(ctx context.Context, args []string, recipe language.Recipe, cpus []int, dir string) error {
 	limits := e.policy.Limits.Build.AtLeast(e.base.Build).AtLeast(policy.Limits{Disk: headerBytes})
 	workspace, err := e.session.NewWorkspace(policy.Build, limits.Disk)
 	if err != nil {
 		return err
 	}
 	defer workspace.Close()
-	outcome, err := e.runBuild(ctx, recipe, limits, cpus, workspace)
+	outcome, err := e.runBuild(ctx, args, recipe, false, limits, cpus, workspace)
 	switch {
 	case err != nil:
 		return err

@@ -121,7 +121,7 @@ func (h *host) open(ctx context.Context) (err error) {
 	h.session.Events, h.images = h.events, image.NewStore(h.session, h.Progress.Status, h.Progress.Note)
 	dirs := h.session.Dirs()
 	h.Private = slices.Concat(h.Private, h.spec.Private(), []string{h.OutDir, h.CacheDir, dirs.Run, dirs.Data}, h.policy.SecretFiles())
-	for _, name := range []string{h.spec.Image, h.spec.Judge.Image} {
+	for _, name := range []string{h.spec.Image, h.spec.Checker.Image} {
 		if filepath.IsAbs(name) { // an archive is no part of the spec's folder, when that is copied
 			h.Private = append(h.Private, name)
 		}

@@ -17,7 +17,6 @@ import (
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
-	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/verifier"
 )
 
@@ -38,9 +37,10 @@ func (e *engine) openJudging(ctx context.Context) error {
 		return err
 	}
 	// Only its build can say what a torch problem's arrays are. Other verifiers start meanwhile.
-	if e.spec.Language == spec.PyTorch {
+	if e.plan.Resolve != nil {
 		if building.Wait(); e.baseline.setback == nil {
-			if err := e.spec.Bind(e.baseline.artifact[language.SignatureFile].Data); err != nil {
+			var err error
+			if e.problem, err = e.plan.Resolve(e.shared()); err != nil {
 				return &refusal{fault.Usage("use smaller sizes", "%s: %w", e.spec.Path, err), report.SpecRefused}
 			}
 		}
@@ -79,11 +79,11 @@ func (e *engine) gatherTrusted(ctx context.Context) (err error) {
 		return err
 	}
 	if e.spec.Problem.HasChecker {
-		if e.judgeRoot, err = e.rootOf(ctx, e.spec.Judge.Image); err != nil {
+		if e.judgeRoot, err = e.rootOf(ctx, e.spec.Checker.Image); err != nil {
 			return err
 		}
 	}
-	if e.spec.Problem.HasChecker || e.spec.Language == spec.Programs {
+	if e.spec.Problem.HasChecker || e.plan.NeedsSpecFolder {
 		e.specFolder, err = language.ReadSpecFolder(e.spec, slices.Concat(e.Private, e.Toolchains))
 	}
 	return err
@@ -91,7 +91,7 @@ func (e *engine) gatherTrusted(ctx context.Context) (err error) {
 
 // checkMemory refuses cases that the host cannot hold, and uses no more GPUs than it can feed.
 func (e *engine) checkMemory() error {
-	need, free := verifier.MemoryNeeded(&e.spec.Problem), availableMemory()
+	need, free := verifier.MemoryNeeded(&e.problem), availableMemory()
 	if need > free {
 		return fault.Host("use smaller cases, or a larger machine",
 			"the largest case needs %s for its arenas, and %s of memory is available", policy.Size(need), policy.Size(free))
@@ -108,7 +108,7 @@ func (e *engine) testSpec(ctx context.Context, awaitBuild func()) *setback {
 	defer e.pool.put(l)
 	return e.retry(ctx, "the test of the spec", func() *setback {
 		var s *setback
-		if len(e.spec.Problem.Args) > 0 {
+		if len(e.problem.Args) > 0 {
 			s = l.startVerifier(ctx)
 		}
 		if awaitBuild(); e.baseline.setback != nil {
@@ -131,15 +131,9 @@ func (e *engine) shareRunner() (err error) {
 	if e.runnerShared {
 		return nil
 	}
-	shared := files.Set{}
-	for name, file := range e.baseline.artifact {
-		if name, ok := strings.CutPrefix(name, language.Shared); ok {
-			shared[name] = file
-		}
-	}
 	for _, l := range e.lanes {
 		for _, dir := range l.dirs {
-			err = errors.Join(err, shared.Write(dir, 0))
+			err = errors.Join(err, e.shared().Write(dir, 0))
 		}
 	}
 	if err == nil {
@@ -205,4 +199,14 @@ func (e *engine) judgeAll(ctx context.Context, jobs iter.Seq[*job], seed *proble
 		}
 	})
 	return ordered, running.Wait
+}
+
+func (e *engine) shared() files.Set {
+	shared := files.Set{}
+	for name, file := range e.baseline.artifact {
+		if name, ok := strings.CutPrefix(name, language.Shared); ok {
+			shared[name] = file
+		}
+	}
+	return shared
 }

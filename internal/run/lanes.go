@@ -13,6 +13,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 )
 
@@ -96,7 +97,7 @@ func (e *engine) makeWorkerDirs() (err error) {
 				return err
 			}
 		}
-		if e.spec.Torch.Compile {
+		if e.plan.Workers[problem.Reference].KeptDir != "" {
 			if l.compiled, err = e.session.NewWorkspace(policy.Reference, e.policy.Limits.Run.Disk); err != nil {
 				return err
 			}

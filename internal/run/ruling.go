@@ -73,7 +73,7 @@ func (b *bench) startUserVerifier(ctx context.Context, exchange string) error {
 	u.task, err = b.session.Start(ctx, sandbox.TaskSpec{
 		Role: policy.Checker, Runtime: b.policy.Runtime, Limits: u.limits, CPUs: b.timed.Workers, Root: b.judgeRoot,
 		Mounts: []specs.Mount{sandbox.ReadOnly(folder, judgeSpecDir), sandbox.ReadOnly(exchange, judgeCallDir)},
-		Args:   append([]string{"/bin/sh", "-c", judgeLoop, "kbench"}, b.spec.Judge.Command...), Env: b.spec.Env,
+		Args:   append([]string{"/bin/sh", "-c", judgeLoop, "kbench"}, b.spec.Checker.Command...), Env: b.spec.Env,
 		Stdin: asked, Stdout: tail{u, &u.stdout}, Stderr: tail{u, &u.stderr},
 	})
 	if err != nil {

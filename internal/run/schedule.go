@@ -163,7 +163,7 @@ func (s *schedule) warmAhead(ctx context.Context, j *job, turn <-chan struct{}) 
 	if turn != nil {
 		receive(ctx, turn)
 	}
-	if s.builders[problem.Candidate].Gated {
+	if s.plan.Workers[problem.Candidate].Gated {
 		if receive(ctx, s.runnerKnown); ctx.Err() != nil || !s.runnerShared {
 			return
 		}

@@ -30,7 +30,7 @@ func (l *lane) warm(ctx context.Context, j *job) {
 	if n > len(l.untimed) { // gVisor and OpenMP count their CPUs once
 		return
 	}
-	if l.builders[problem.Candidate].Gated && availableMemory() < standbyMemory {
+	if l.plan.Workers[problem.Candidate].Gated && availableMemory() < standbyMemory {
 		return
 	}
 	var both sync.WaitGroup

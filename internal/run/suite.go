@@ -17,14 +17,14 @@ import (
 // that cannot be judged does not stop the suite: each of its candidates gets an
 // error. One whose candidates all have verdicts costs nothing. It must have no build.include.
 func EvaluateInSuite(ctx context.Context, s *spec.Spec, o Options, paths []string, stored *store.Store, emit func(report.Record) error) error {
-	reference, err := language.ReadReference(s)
+	reference, err := language.Of(s).ReadReference(s)
 	if err != nil {
 		return err
 	}
 	var records []report.Record
 	for _, path := range paths {
 		r := newRecord(s, specHash(s, reference, files.Set{}.Hash()), path)
-		if source, _ := language.Layout(s).Read(path); source.SHA256 != "" { // Evaluate reports a bad one
+		if source, _ := language.Of(s).Layout(s).Read(path); source.SHA256 != "" { // Evaluate reports a bad one
 			r.SourceSHA256 = &source.SHA256
 		}
 		if earlier, ok := stored.Finished(r); ok {

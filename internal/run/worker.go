@@ -13,7 +13,6 @@ import (
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/sandbox"
-	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/verifier"
 )
 
@@ -40,33 +39,31 @@ func (u *undo) run() {
 
 var roles = [2]policy.Role{problem.Reference: policy.Reference, problem.Candidate: policy.Candidate}
 
-const compiledDir = "/kbench-compiled"
-
 // newWorker returns a frozen sandbox with no code under test in it yet. Both sides
 // get the same image, runtime, limits and GPU.
 func (l *lane) newWorker(ctx context.Context, side problem.Side, j *job, cpus []int) (*worker, error) {
-	builder := l.builders[problem.Reference]
+	builder := l.plan.Workers[problem.Reference]
 	var private []string
 	if side == problem.Candidate {
 		if private = surroundings(j.source); !j.impostor {
-			builder = l.builders[side]
+			builder = l.plan.Workers[side]
 		}
 	}
 	limits := l.policy.Limits.Run
-	if l.spec.Language == spec.PyTorch { // for the outputs, inputs and weights that the runner holds
-		limits.Memory += 2 * policy.Size(verifier.SharedBytes(&l.spec.Problem))
+	if builder.ArenaCopies > 0 {
+		limits.Memory += policy.Size(builder.ArenaCopies * verifier.SharedBytes(&l.problem))
 	}
 	task, err := l.task(roles[side], limits, cpus, private...)
 	if err != nil {
 		return nil, err
 	}
-	task.Args, task.Devices = builder.WorkerArgs, l.devices
-	task.Env = slices.Concat(builder.WorkerEnv, []string{fmt.Sprint("OMP_NUM_THREADS=", len(cpus))}, task.Env)
+	task.Args, task.Devices = builder.Args, l.devices
+	task.Env = slices.Concat(builder.Env, []string{fmt.Sprint("OMP_NUM_THREADS=", len(cpus))}, task.Env)
 	// All of it belongs to root, so only the arena can be written.
 	task.Mounts = append(task.Mounts, sandbox.Writable(l.dirs[side], language.SupportDir))
 	if side == problem.Reference && l.compiled != nil {
-		task.Mounts = append(task.Mounts, sandbox.Writable(l.compiled.Path(problem.WorkDir), compiledDir))
-		task.Env = slices.Concat([]string{"TORCHINDUCTOR_CACHE_DIR=" + compiledDir}, task.Env)
+		task.Mounts = append(task.Mounts, sandbox.Writable(l.compiled.Path(problem.WorkDir), builder.KeptDir))
+		task.Env = slices.Concat(builder.KeptEnv, task.Env)
 	}
 	w, err := l.standBy(ctx, side, task, builder.Gated)
 	if err != nil {

@@ -37,7 +37,7 @@ func parseArgs(n yamlfile.Node) []declared {
 
 func parseArg(n yamlfile.Node) declared {
 	m := n.Fields("name", "in", "out", "inout", "scratch", "scalar", "shape", "fill", "tolerance", "value")
-	arg := declared{problem.Arg{Name: parseIdentifier(m.Need("name", "x"))}, m}
+	arg := declared{problem.Arg{Name: ParseIdentifier(m.Need("name", "x"))}, m}
 	var types []string
 	for _, t := range tensor.Types {
 		types = append(types, string(t))

@@ -17,6 +17,18 @@ import (
 
 var reservedInCase = []string{"name", "weight", "fill", "tolerance"}
 
+// ParseArgsAndCases reads `args`, and resolves them in every case.
+func ParseArgsAndCases(root yamlfile.Map) (args []problem.Arg, cases []problem.Case) {
+	declarations := parseArgs(root.Need("args", "[{name: y, out: float32, shape: [n]}]"))
+	for _, d := range declarations {
+		args = append(args, d.Arg)
+	}
+	return args, parseCases(root, declarations)
+}
+
+// ParseCases reads cases whose variables are for code to read. They have no Bindings.
+func ParseCases(root yamlfile.Map) []problem.Case { return parseCases(root, nil) }
+
 // parseCases takes no declarations for the languages whose arguments the spec does not list.
 func parseCases(root yamlfile.Map, declarations []declared) (cases []problem.Case) {
 	timed := root.Get("cases").List()

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/policy"
@@ -23,7 +24,7 @@ const FileName = "kbench.yaml"
 var identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // Load reads the spec at path, which may be a directory that holds FileName.
-func Load(path string) (*Spec, error) {
+func Load(path string, languages Languages) (*Spec, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, FileName)
 	}
@@ -34,12 +35,12 @@ func Load(path string) (*Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, text)
+	return Parse(path, text, languages)
 }
 
 // Parse reads a spec from text. Its paths are relative to path's directory, and
 // those that it needs must exist.
-func Parse(path string, text []byte) (*Spec, error) {
+func Parse(path string, text []byte, languages Languages) (*Spec, error) {
 	root, err := yamlfile.Parse(path, text)
 	if err != nil {
 		return nil, err
@@ -49,8 +50,8 @@ func Parse(path string, text []byte) (*Spec, error) {
 	}
 	// Another version or language may have other keys, so these two come first.
 	root.Map().Get("version").OneOf("1", "1")
-	language := root.Map().Get("language").OneOf(C, C, CPP, CUDA, PyTorch, Programs)
-	m := fieldsFor(root, language)
+	language := languages.choose(root.Map().Get("language"))
+	m := languages.fields(root, language.Syntax())
 	m.Need("version", "1")
 	m.Need("language", "c")
 
@@ -65,14 +66,13 @@ func Parse(path string, text []byte) (*Spec, error) {
 		Name:       m.Get("name").Text(filepath.Base(absolute)),
 		Language:   language,
 		Candidates: dir.join(m.Get("candidates").Text("candidates")),
-		Source:     parseSource(m.Get("source"), defaultSource(m, language)),
+		Source:     parseSource(m.Get("source"), language.DefaultSource(m)),
 		Build:      dir.parseBuild(m.Get("build")),
 		Image:      dir.parseImage(m.Get("image")),
 		Setup:      parseSetup(m.Get("setup")),
 		Env:        parseEnv(m.Get("env")),
 		Policy:     dir.parsePolicy(m.Get("policy")),
 		Limits:     policy.ParseStages(m.Get("limits")),
-		Prepare:    parseIdentifier(m.Get("prepare")),
 		Problem: problem.Problem{
 			MinSpeedup:   m.Get("min_speedup").NonNegative(1.05),
 			GateEach:     m.Get("gate").OneOf("mean", "mean", "each") == "each",
@@ -83,15 +83,12 @@ func Parse(path string, text []byte) (*Spec, error) {
 	for _, n := range m.Get("toolchains").List() {
 		s.Toolchains = append(s.Toolchains, dir.existing(n, fs.FileMode.IsDir, "a directory"))
 	}
-	s.parseReference(m, dir)
-	s.parseLanguage(m)
-	s.parseTiming(m)
-	if judge := m.Get("verifier"); judge.Present() {
-		fields := judge.Fields("command", "image")
-		s.Problem.HasChecker, s.Judge = true, Judge{parseCommand(fields.Need("command", "[python3, verify.py]")), dir.parseImage(fields.Get("image"))}
-		if fields.Get("image").Present() {
-			s.Judge.Image = cmp.Or(s.Judge.Image, HostImage)
-		}
+	s.parseReference(m, dir, languages)
+	s.Language = language.Parse(s, m)
+	s.parseTiming(m, languages)
+	if checker := m.Get("verifier"); checker.Present() {
+		s.Problem.HasChecker = true
+		s.Checker = dir.parseChecker(checker)
 	}
 	if err := root.Err(); err != nil {
 		return nil, err
@@ -99,20 +96,20 @@ func Parse(path string, text []byte) (*Spec, error) {
 	return s, nil
 }
 
-func (s *Spec) parseReference(m yamlfile.Map, dir folder) {
+func (s *Spec) parseReference(m yamlfile.Map, dir folder, languages Languages) {
 	example := "reference" + filepath.Ext(s.Source)
 	reference := m.Need("reference", example)
 	s.ReferenceBuild = s.Build
 	if reference.IsMap() {
 		fields := reference.Fields("path", "build", "run")
-		if run := fields.Get("run"); run.Present() && s.Language != Programs {
-			run.Failf("remove it", "applies only to `language: program`")
+		if run := fields.Get("run"); run.Present() && !s.Language.Syntax().ReferenceRun {
+			run.Failf("remove it", "applies only to %s", eitherOf(languages.named(func(s Syntax) bool { return s.ReferenceRun })))
 		}
-		s.Program.ReferenceRun = parseCommand(fields.Get("run"))
+		s.ReferenceRun = ParseCommand(fields.Get("run"))
 		if build := fields.Get("build"); build.Present() {
 			s.ReferenceBuild = dir.parseBuild(build)
 			s.ReferenceBuild.Arch = cmp.Or(s.ReferenceBuild.Arch, s.Build.Arch) // both run on the same hardware
-		} else if s.Program.ReferenceRun != nil && filepath.Ext(fields.Get("path").Text("")) != filepath.Ext(s.Source) {
+		} else if s.ReferenceRun != nil && filepath.Ext(fields.Get("path").Text("")) != filepath.Ext(s.Source) {
 			s.ReferenceBuild = Build{} // it is in another language
 		}
 		reference = fields.Need("path", example)
@@ -120,27 +117,39 @@ func (s *Spec) parseReference(m yamlfile.Map, dir folder) {
 	s.Reference = dir.existing(reference, isFileOrDir, "a file or a directory")
 }
 
-func (s *Spec) parseTiming(m yamlfile.Map) {
-	s.Problem.GPU = m.Get("device").OneOf(map[bool]string{true: "gpu", false: "cpu"}[s.Language == CUDA], "cpu", "gpu") == "gpu"
-	s.Problem.Level = problem.Level(m.Get("timing").OneOf(map[bool]string{true: "audited", false: "sealed"}[s.Problem.GPU || s.Language == PyTorch], "sealed", "audited"))
-	s.Problem.WindowBytes = int(policy.ReadSize(m.Get("window_data"), 1<<20))
-	switch {
-	case s.Problem.WindowBytes > MaxArrayBytes:
+func (s *Spec) parseTiming(m yamlfile.Map, languages Languages) {
+	p, syntax := &s.Problem, s.Language.Syntax()
+	p.GPU = m.Get("device").OneOf(syntax.Devices[0], CPU, GPU) == GPU
+	usual := syntax.Level
+	if p.GPU {
+		usual = problem.Audited
+	}
+	p.Level = problem.Level(m.Get("timing").OneOf(string(usual), string(problem.Sealed), string(problem.Audited)))
+	p.WindowBytes = int(policy.ReadSize(m.Get("window_data"), 1<<20))
+	if p.WindowBytes > MaxArrayBytes {
 		m.Get("window_data").Failf("lower it", "is more than %s", policy.Size(MaxArrayBytes))
-	case s.Problem.WindowBytes > 0 && s.Language == Programs:
-		m.Get("window_data").Failf("remove it", "does not apply to `language: program`")
-	case s.Problem.GPU && s.Language != CUDA && s.Language != PyTorch:
-		m.Get("device").Failf("use `language: cuda` or `language: torch`", "%s runs only on the CPU", s.Language)
-	case !s.Problem.GPU && s.Language == CUDA:
-		m.Get("device").Failf("remove it, or use `language: cpp`", "cuda runs only on a GPU")
-	case s.Problem.GPU && s.Problem.Level == problem.Sealed:
+	}
+	s.Language.CheckTiming(*p, m)
+	hasGPU := func(s Syntax) bool { return slices.Contains(s.Devices, GPU) }
+	switch {
+	case p.GPU && !hasGPU(syntax):
+		m.Get("device").Failf("use "+eitherOf(languages.named(hasGPU)), "%s runs only on the CPU", syntax.Name)
+	case p.GPU && p.Level == problem.Sealed:
 		m.Get("timing").Failf("use `timing: audited`", "cannot be sealed on a GPU, as freezing a worker does not stop its kernels")
-	case s.Problem.Level == problem.Audited && s.Language == Programs:
-		m.Get("timing").Failf("use `timing: sealed`", "a program has no copies to leave off the clock")
 	}
 }
 
-func parseIdentifier(n yamlfile.Node) string {
+func (f folder) parseChecker(n yamlfile.Node) Checker {
+	m := n.Fields("command", "image")
+	c := Checker{Command: ParseCommand(m.Need("command", "[python3, verify.py]"))}
+	if image := m.Get("image"); image.Present() {
+		c.Image = cmp.Or(f.parseImage(image), HostImage)
+	}
+	return c
+}
+
+// ParseIdentifier reads the name of a function or an argument. It is "" if absent.
+func ParseIdentifier(n yamlfile.Node) string {
 	name := n.Text("")
 	if n.Present() && !identifier.MatchString(name) {
 		n.Failf("use ASCII letters, digits and underscores, and no digit first", "%q is not an identifier", name)
@@ -168,8 +177,8 @@ func parseEnv(n yamlfile.Node) []string {
 	return env
 }
 
-// parseCommand reads a list of arguments, or a line for the shell.
-func parseCommand(n yamlfile.Node) []string {
+// ParseCommand reads a list of arguments, or a line for the shell.
+func ParseCommand(n yamlfile.Node) []string {
 	if !n.Present() {
 		return nil
 	}
@@ -185,10 +194,10 @@ func parseCommand(n yamlfile.Node) []string {
 
 func parseSetup(n yamlfile.Node) (commands [][]string) {
 	if n.Present() && !n.IsList() {
-		return [][]string{parseCommand(n)}
+		return [][]string{ParseCommand(n)}
 	}
 	for _, item := range n.List() {
-		commands = append(commands, parseCommand(item))
+		commands = append(commands, ParseCommand(item))
 	}
 	return commands
 }
@@ -224,7 +233,7 @@ func (f folder) parseBuild(n yamlfile.Node) Build {
 	for _, item := range m.Get("include").List() {
 		b.Include = append(b.Include, f.existing(item, isFileOrDir, "a header or a directory"))
 	}
-	b.Command = parseCommand(m.Get("command"))
+	b.Command = ParseCommand(m.Get("command"))
 	if len(b.Command) > 0 && (len(b.Flags) > 0 || b.Arch != "") {
 		m.Get("command").Failf("move them into the command", "replaces the compiler call, so flags and arch would be ignored")
 	}

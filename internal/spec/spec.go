@@ -17,25 +17,22 @@ const (
 	MaxRounds     = 1000
 )
 
-// Spec is a valid spec. Its paths are usable from the working directory.
+// Spec is a valid spec, and never changes. Its paths are usable from the working directory.
 type Spec struct {
 	Path       string
 	Text       []byte // the file as written
 	Name       string
-	Language   string
+	Language   Keys // with its own keys set
 	Reference  string
 	Candidates string
 	Source     string // the file name that makes a directory one candidate
-	Entry      string
-	Prepare    string
-	Problem    problem.Problem
-
-	Torch   Torch
-	Program Program
-	Judge   Judge
+	// Problem has no Args where only the reference's build can list them.
+	Problem problem.Problem
+	Checker Checker // if Problem.HasChecker
 
 	Build          Build
 	ReferenceBuild Build
+	ReferenceRun   []string   // nil unless `reference` has a `run`
 	Image          string     // a registry reference, the absolute path of an archive, or "" for the host
 	Setup          [][]string // commands
 	Toolchains     []string
@@ -44,31 +41,8 @@ type Spec struct {
 	Limits         policy.Stages // overrides of the policy's
 }
 
-// The languages.
-const (
-	C        = "c"
-	CPP      = "cpp"
-	CUDA     = "cuda"
-	PyTorch  = "torch"
-	Programs = "program"
-)
-
-// Torch holds the keys of `language: torch`. Such a spec has no Args until Bind.
-type Torch struct {
-	Precision string
-	Oracle    string
-	Compile   bool
-	ShrinkTo  int64 // bytes for one call and its weights; 0 leaves the sizes alone
-}
-
-// Program holds the keys of `language: program`.
-type Program struct {
-	Run, ReferenceRun, Generate []string
-	ReferenceSource             string // the name under which a reference that is one file is built
-}
-
-// Judge is the user's own verifier.
-type Judge struct {
+// Checker is the spec's own command that says whether an output is right: its `verifier` key.
+type Checker struct {
 	Command []string
 	Image   string // "" for the spec's own
 }

@@ -1,4 +1,4 @@
-package spec
+package spec_test
 
 import (
 	"encoding/json"
@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/language/builtin"
 	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
@@ -28,17 +30,19 @@ cases:
   - {rows: 4, cols: 7}
 `
 
+const program = "version: 1\nlanguage: program\nreference: reference.c\nrun: a\ngenerate: b\n"
+
 func specPath(t testing.TB) string {
 	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "reference.c"), nil, 0o644); err != nil {
 		t.Fatal(err)
 	}
-	return filepath.Join(dir, FileName)
+	return filepath.Join(dir, spec.FileName)
 }
 
-func mustParse(t *testing.T, text string) *Spec {
+func mustParse(t *testing.T, text string) *spec.Spec {
 	t.Helper()
-	s, err := Parse(specPath(t), []byte(text))
+	s, err := spec.Parse(specPath(t), []byte(text), builtin.Languages)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -149,6 +153,12 @@ func TestFaultsNameLineCauseAndFix(t *testing.T) {
 		{"entry: k", "entry: k\n\tgate: each", `:\d: invalid YAML.*spaces`},
 		{"cols: 7}", "cols: 7}\n---\na: b", `:11: a second YAML document`},
 		{"entry: k", "entry: k\ndevice: gpu", `:5: device: c runs only on the CPU`},
+		{"language: c", "language: cuda\ndevice: cpu", `:3: device: cuda runs only on a GPU.*language: cpp`},
+		{"reference.c", "{path: reference.c, run: a}", `:3: reference.run: applies only to .language: program`},
+		{valid, program + "device: gpu", `:6: device: program runs only on the CPU.*use .language: cuda. or .language: torch`},
+		{valid, program + "timing: audited", `:6: timing: a program has no copies`},
+		{valid, program + "window_data: 1MiB", `:6: window_data: does not apply to .language: program`},
+		{"entry: k", "entry: k\nwindow_data: 17GiB", `:5: window_data: is more than 16GiB`},
 		{"language: c", "language: cuda\ntiming: sealed", `:3: timing: cannot be sealed on a GPU`},
 		{"language: c", "language: torch", `:4: entry: does not apply to .language: torch.*c, cpp, cuda`},
 		{"entry: k", "entry: k\nverifier: {image: host}", `:5: verifier: missing key "command"`},
@@ -158,8 +168,8 @@ func TestFaultsNameLineCauseAndFix(t *testing.T) {
 		{valid, "# nothing", `:1: the file is empty`},
 		{valid, "int main() {}", `:1: not a spec`},
 	} {
-		_, err := Parse(specPath(t), []byte(strings.Replace(valid, c.old, c.new, 1)))
-		if !fault.IsUsage(err) || fault.Hint(err) == "" || !regexp.MustCompile(FileName+c.want).MatchString(fault.Describe(err)) {
+		_, err := spec.Parse(specPath(t), []byte(strings.Replace(valid, c.old, c.new, 1)), builtin.Languages)
+		if !fault.IsUsage(err) || fault.Hint(err) == "" || !regexp.MustCompile(spec.FileName+c.want).MatchString(fault.Describe(err)) {
 			t.Errorf("%q: want %s, got %v; %s", c.new, c.want, err, fault.Hint(err))
 		}
 	}
@@ -170,19 +180,8 @@ func TestOversizedSpecIsRefused(t *testing.T) {
 	if err := os.WriteFile(path, []byte(valid+strings.Repeat("#", 1<<20)), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Load(filepath.Dir(path)); !fault.IsUsage(err) || !strings.Contains(err.Error(), "1 MiB") {
+	if _, err := spec.Load(filepath.Dir(path), builtin.Languages); !fault.IsUsage(err) || !strings.Contains(err.Error(), "1 MiB") {
 		t.Error(err)
-	}
-}
-
-func TestArithmetic(t *testing.T) {
-	for text, want := range map[string]string{
-		"1 + 2 * 3": "7", "(1 + 2) * 3": "9", "10 - 3 - 2": "5", "-2**2": "-4", "2**3**2": "512", "2**-1": "0.5",
-		"7 / 2": "3.5", "7 // 2": "3", "-7 % 3": "2", "1_000": "1000", "0x10": "16", "010": "10", "1e-3": "0.001",
-	} {
-		if v, err := evaluate(text, nil, false); err != nil || formatNumber(v) != want {
-			t.Errorf("%s = %v, %v; want %s", text, v, err, want)
-		}
 	}
 }
 
@@ -194,7 +193,7 @@ func FuzzParse(f *testing.F) {
 	f.Add([]byte(valid + "edge_cases: [&a {rows: 2**3, cols: (1+2)//2, fill: {x: {integers: [0, rows]}}}, {<<: [*a], tolerance: {rtol: 1}}]\nlimits: {run: {disk: 1G}}"))
 	f.Add([]byte("version: 1\nlanguage: c\ncases: &a [*a]\nenv: &b {<<: *b}"))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		s, err := Parse(path, text)
+		s, err := spec.Parse(path, text, builtin.Languages)
 		if err != nil {
 			if !fault.IsUsage(err) || fault.Hint(err) == "" || !strings.HasPrefix(err.Error(), path+":") {
 				t.Fatalf("an error with no place or fix: %v", err)
@@ -207,7 +206,7 @@ func FuzzParse(f *testing.F) {
 				for _, dim := range b.Shape {
 					size *= dim
 				}
-				if s.Problem.Args[i].Kind != problem.Scalar && !s.Problem.Args[i].Stream && (size != b.Bytes || size < 0 || size > MaxArrayBytes) {
+				if s.Problem.Args[i].Kind != problem.Scalar && !s.Problem.Args[i].Stream && (size != b.Bytes || size < 0 || size > spec.MaxArrayBytes) {
 					t.Fatalf("%+v", b)
 				}
 			}

@@ -26,19 +26,20 @@ func describe(t *testing.T, path, moreKeys string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s, err := spec.Parse(path, []byte(strings.Replace(string(text), "device: cpu", "", 1)+moreKeys))
+	s, err := spec.Parse(path, []byte(strings.Replace(string(text), "device: cpu", "", 1)+moreKeys), Languages)
+	if err != nil {
+		t.Fatal(err)
+	}
+	plan, err := language.Of(s).Plan(s, language.Host{Tools: anyTool{}, Archs: []string{"90"}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	var out strings.Builder
 	for side, name := range []string{"reference", "candidate"} {
-		b, err := []func(*spec.Spec, language.Host) (*language.Builder, error){language.ForReference, language.ForCandidates}[side](s, language.Host{Tools: anyTool{}, Archs: []string{"90"}})
-		if err != nil {
-			t.Fatal(err)
-		}
-		recipe := b.Recipe(files.Set{s.Source: {}, "helper" + filepath.Ext(s.Source): {}})
+		recipe, worker := plan.Recipes[side], plan.Workers[side]
+		command := recipe.Command(files.Set{s.Source: {}, "helper" + filepath.Ext(s.Source): {}})
 		fmt.Fprintf(&out, "%s\n  build: %s\n  build env: %q\n  support: %s\n  product: %q\n  worker: %q\n  worker env: %q\n", name,
-			strings.Join(recipe.Args, " "), recipe.Env, recipe.Support.Names(), recipe.Product, b.WorkerArgs, b.WorkerEnv)
+			strings.Join(command, " "), recipe.Env, recipe.Support.Names(), recipe.Product, worker.Args, worker.Env)
 		for _, generated := range []string{"call.h", "config.json", "runner"} {
 			if file, ok := recipe.Support[generated]; ok {
 				fmt.Fprintf(&out, "  %s: %q\n", generated, file.Data)

@@ -1,4 +1,4 @@
-package language
+package cabi
 
 import (
 	"cmp"
@@ -11,7 +11,7 @@ import (
 )
 
 // callHeader tells the runner the entry's signature.
-func callHeader(s *spec.Spec) string {
+func (l Library) callHeader(s *spec.Spec) string {
 	var parameters, arguments []string
 	for i, arg := range s.Problem.Args {
 		if arg.Kind == problem.Scalar {
@@ -23,7 +23,7 @@ func callHeader(s *spec.Spec) string {
 		}
 	}
 	return fmt.Sprintf("#define ENTRY %q\n#define PREPARE %q\n#define PARAMETERS %s\n#define ARGUMENTS %s\n",
-		s.Entry, s.Prepare, strings.Join(parameters, ", "), strings.Join(arguments, ", "))
+		l.entry, l.prepare, strings.Join(parameters, ", "), strings.Join(arguments, ", "))
 }
 
 func cType(t tensor.Type) string {
@@ -32,16 +32,12 @@ func cType(t tensor.Type) string {
 	}[t], string(t)+"_t")
 }
 
-// Signature returns the entry's declaration, for messages.
-func Signature(s *spec.Spec) string {
+// signature returns the entry's declaration, for messages.
+func (l Library) signature(s *spec.Spec) string {
 	var parameters []string
 	for _, arg := range s.Problem.Args {
 		format := map[problem.Kind]string{problem.Scalar: "%s %s", problem.In: "const %s *%s"}[arg.Kind]
 		parameters = append(parameters, fmt.Sprintf(cmp.Or(format, "%s *%s"), strings.Replace(cType(arg.Type), "_Bool", "bool", 1), arg.Name))
 	}
-	signature := fmt.Sprintf("void %s(%s)", s.Entry, strings.Join(parameters, ", "))
-	if s.Language != spec.C {
-		return `extern "C" ` + signature
-	}
-	return signature
+	return fmt.Sprintf("%svoid %s(%s)", l.linkage, l.entry, strings.Join(parameters, ", "))
 }

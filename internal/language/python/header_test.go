@@ -1,4 +1,4 @@
-package language
+package python
 
 import "testing"
 
@@ -8,7 +8,7 @@ func TestOnlyPlainFlagsReachTheHeadersBuild(t *testing.T) {
 		"-include x.h": false, "-fplugin=x.so": false, "-O3;id": false, "$(id)": false, "@flags": false, "-B/tmp": false,
 		"-march=`id`": false, "-specs=x": false, "-wrapper sh": false, "-Wp,-include,x": false, "-O3\n-O2": false, "-Dtorch=evil": false,
 	} {
-		if _, got := (&Builder{}).HeaderRecipe(flags); got != want {
+		if got := headerCommand("python3", flags) != nil; got != want {
 			t.Errorf("%q: allowed is %t", flags, got)
 		}
 	}

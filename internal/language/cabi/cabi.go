@@ -1,0 +1,73 @@
+// Package cabi is the languages whose code is built into a shared library, and whose entry is called as a C function.
+package cabi
+
+import (
+	"time"
+
+	"github.com/kbench-dev/kbench/internal/candidate"
+	"github.com/kbench-dev/kbench/internal/language"
+	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/spec"
+	"github.com/kbench-dev/kbench/internal/yamlfile"
+)
+
+// Library is one such language.
+type Library struct {
+	name       string
+	extensions []string // the first is the usual one
+	compiler   language.Compiler
+	device     string
+	floor      policy.Stages
+	linkage    string // goes before the entry's declaration
+	// commands writes the compiler's calls for one side.
+	commands func(compiling) (commands, error)
+
+	entry, prepare string // the spec's keys
+}
+
+// The languages.
+var (
+	C   = Library{name: "c", extensions: []string{".c"}, compiler: language.CC, device: spec.CPU, commands: gccCommands}
+	CPP = Library{name: "cpp", extensions: []string{".cpp", ".cc", ".cxx"}, compiler: language.CXX, device: spec.CPU,
+		linkage: `extern "C" `, commands: gccCommands}
+	CUDA = Library{name: "cuda", extensions: []string{".cu"}, compiler: language.NVCC, device: spec.GPU,
+		linkage: `extern "C" `, commands: nvccCommands,
+		floor: policy.Stages{Build: policy.Limits{Timeout: 3 * time.Minute}, Run: policy.Limits{Memory: 4 << 30}}}
+)
+
+func (l Library) Syntax() spec.Syntax {
+	return spec.Syntax{Name: l.name, Keys: []string{"entry", "args", "prepare", "tolerance"}, Devices: []string{l.device}, Level: problem.Sealed}
+}
+
+func (l Library) DefaultSource(yamlfile.Map) string { return "kernel" + l.extensions[0] }
+
+func (l Library) Parse(s *spec.Spec, root yamlfile.Map) spec.Keys {
+	l.prepare = spec.ParseIdentifier(root.Get("prepare"))
+	if l.prepare != "" {
+		s.Problem.Inputs = problem.Prepared
+	}
+	l.entry = spec.ParseIdentifier(root.Need("entry", "softmax"))
+	s.Problem.Args, s.Problem.Cases = spec.ParseArgsAndCases(root)
+	return l
+}
+
+func (l Library) CheckTiming(p problem.Problem, root yamlfile.Map) {
+	if l.device == spec.GPU && !p.GPU {
+		root.Get("device").Failf("remove it, or use `language: cpp`", "%s runs only on a GPU", l.name)
+	}
+}
+
+func (l Library) Layout(s *spec.Spec) candidate.Layout {
+	return candidate.Layout{Source: s.Source, Extensions: l.extensions}
+}
+
+func (l Library) ReadReference(s *spec.Spec) (candidate.Source, error) {
+	reference, err := language.ReadReference(s, l.Layout(s))
+	if err != nil {
+		return reference, err
+	}
+	return language.WithHeadersBeside(s, reference)
+}
+
+func (l Library) Floor() policy.Stages { return l.floor }

@@ -1,0 +1,180 @@
+package python
+
+import (
+	"embed"
+	"encoding/json"
+	"fmt"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/files"
+	"github.com/kbench-dev/kbench/internal/language"
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/spec"
+)
+
+//go:embed runner/*.py runner/*.c runner/*.cpp
+var runner embed.FS
+
+// compiledDir keeps what torch.compile made for one reference, for the next.
+const compiledDir = "/kbench-compiled"
+
+// planner writes one spec's plan.
+type planner struct {
+	keys   Torch
+	spec   *spec.Spec
+	host   language.Host
+	python string
+}
+
+func (t Torch) Plan(s *spec.Spec, h language.Host) (language.Plan, error) {
+	if err := h.Tools.CheckLinks("python3"); err != nil {
+		return language.Plan{}, err
+	}
+	p := planner{keys: t, spec: s, host: h, python: h.Tools.Lookup("python3", "python")}
+	if p.python == "" {
+		return language.Plan{}, fault.Host("name an environment that has PyTorch with --toolchain", "no Python was found in /usr or in a toolchain")
+	}
+	plan := language.Plan{Compiler: p.python, Diagnose: diagnose}
+	plan.Resolve = func(shared files.Set) (problem.Problem, error) { return resolve(s.Problem, shared[signatureFile].Data) }
+	for _, side := range language.Sides {
+		env, err := p.env(side)
+		if err != nil {
+			return plan, err
+		}
+		if plan.Recipes[side], err = p.recipe(side, env); err != nil {
+			return plan, err
+		}
+		plan.Workers[side] = p.worker(side, env)
+	}
+	return plan, nil
+}
+
+// env returns the variables that a side's build and its worker both get.
+func (p planner) env(side problem.Side) ([]string, error) {
+	env := []string{"PYTHONDONTWRITEBYTECODE=1", "PYTHONHASHSEED=0", "TORCHINDUCTOR_COMPILE_THREADS=1", "MAX_JOBS=2",
+		"KMP_AFFINITY=disabled"} // OpenMP's probing of the CPUs fails under older gVisor
+	if !p.spec.Problem.GPU {
+		return append(env, "TRITON_INTERPRET=1"), nil
+	}
+	archs, err := language.GPUArchs(p.spec, side, p.host)
+	if err != nil {
+		return nil, err
+	}
+	var list []string
+	for _, arch := range archs {
+		list = append(list, arch.Major+"."+arch.Minor)
+	}
+	if nvcc, err := language.NVCC.Find(p.spec, p.host.Tools); err == nil {
+		env = append(env, "CUDA_HOME="+path.Dir(path.Dir(nvcc[0])))
+	}
+	return append(env, "TORCH_CUDA_ARCH_LIST="+strings.Join(list, ";")), nil
+}
+
+func (p planner) recipe(side problem.Side, env []string) (language.Recipe, error) {
+	r, err := language.NewRecipe(p.spec, side, p.host)
+	if err != nil {
+		return r, err
+	}
+	r.Machine = runtime.GOARCH
+	r.Env = append(r.Env, env...)
+	r.AddSupport(runner, "*.py")
+	if r.Support["config.json"], err = p.config(); err != nil {
+		return r, err
+	}
+	var script string
+	if side == problem.Reference {
+		script = p.describeReference(&r)
+	} else {
+		script, err = p.buildCandidate(&r)
+	}
+	r.Command = func(files.Set) []string { return language.InShell(script) }
+	return r, err
+}
+
+const launcherScript = `#!/bin/sh
+[ ! -e %[1]s/allocator.so ] || export LD_PRELOAD="${LD_PRELOAD:-%[1]s/allocator.so}"
+exec %[2]s -u %[1]s/worker.py "$@"
+`
+
+// describeReference returns the script that writes the signature, and gives both workers their runner.
+func (p planner) describeReference(r *language.Recipe) string {
+	launcher := fmt.Sprintf(launcherScript, language.SupportDir, language.Quote(p.python))
+	r.Support[language.Runner] = files.File{Data: []byte(launcher), Executable: true}
+	r.Product = language.Shared + signatureFile
+	script := fmt.Sprintf("mkdir %[1]s && cp %[2]s/*.py %[2]s/%[3]s %[1]s && ", language.SharedOutput, language.SupportDir, language.Runner)
+	if p.spec.Problem.GPU {
+		script += r.AddExchanger()
+	} else {
+		script += p.addAllocator(r)
+	}
+	return script + language.Quote(p.python, language.SupportDir+"/describe.py", p.spec.Source, language.SharedOutput)
+}
+
+// addAllocator returns the step that builds allocator.c. Workers do without it where there is no C compiler, or no glibc.
+func (p planner) addAllocator(r *language.Recipe) string {
+	compiler, err := language.CC.Find(p.spec, p.host.Tools)
+	if err != nil {
+		return ""
+	}
+	r.AddSupport(runner, "allocator.c")
+	flags := []string{"-O2", "-shared", "-fPIC", "-Wl,-zdefs", language.SupportDir + "/allocator.c", "-o", language.SharedOutput + "allocator.so"}
+	return language.Quote(slices.Concat(compiler, flags)...) + " 2>/dev/null; "
+}
+
+func (p planner) buildCandidate(r *language.Recipe) (script string, err error) {
+	reference, err := p.keys.ReadReference(p.spec)
+	if err != nil {
+		return "", err
+	}
+	r.Support["reference.py"] = reference.Files[p.spec.Source]
+	addPrecompiledHeader(r, p.python)
+	return language.Quote(p.python, language.SupportDir+"/build.py", p.spec.Source, problem.OutDir), nil
+}
+
+func (p planner) config() (files.File, error) {
+	var cases []map[string]json.RawMessage
+	timed := 0
+	for _, c := range p.spec.Problem.Cases {
+		cases = append(cases, c.Vars)
+		if c.Timed {
+			timed++
+		}
+	}
+	text, err := json.Marshal(map[string]any{
+		"cases": cases, "timed": timed, "gpu": p.spec.Problem.GPU, "shrink": p.keys.ShrinkTo,
+		"precision": p.keys.precision, "oracle": p.keys.oracle, "compile": p.keys.compile,
+	})
+	return files.File{Data: text}, err
+}
+
+func (p planner) worker(side problem.Side, env []string) language.Worker {
+	w := language.Worker{
+		Args: language.WorkerArgs(""),
+		Env: slices.Concat(env, []string{
+			// Without these two, every large tensor is mapped afresh, and page faults drown the kernel's own time.
+			"MALLOC_MMAP_THRESHOLD_=33554432", "MALLOC_TRIM_THRESHOLD_=4294967296",
+			"CPATH=" + path.Join(language.SupportDir, language.Artifact, "source"),
+			"KBENCH_GATE=" + language.GateReached + ":" + language.GateOpen,
+		}),
+		Gated:       true,
+		ArenaCopies: 2, // for the outputs, inputs and weights
+	}
+	if side == problem.Candidate {
+		w.Args = append(w.Args, p.spec.Source)
+		w.Warnings = map[string]string{"is compiling in the warm-up": "it compiled an extension during the warm-up, while the timed hardware was leased"}
+	} else if p.keys.compile {
+		w.KeptDir, w.KeptEnv = compiledDir, []string{"TORCHINDUCTOR_CACHE_DIR=" + compiledDir}
+	}
+	return w
+}
+
+func diagnose(log string) string {
+	if line := language.LastException(log); line != "" && !strings.Contains(log, "CompileError") {
+		return strings.TrimPrefix(line, "error: ")
+	}
+	return language.FirstError(log)
+}

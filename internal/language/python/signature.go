@@ -1,0 +1,72 @@
+package python
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/spec"
+)
+
+// signatureFile is what the reference's build found out about it, in language.Shared.
+const signatureFile = "signature.json"
+
+// signature lists the spec's cases in order, and then their variants.
+type signature struct {
+	Args  []problem.Arg
+	Cases []struct {
+		Name       string // of a variant
+		Model      int
+		StateBytes int
+		Shapes     [][]int
+	}
+}
+
+// resolve returns p with the arguments, sizes and variants of a signature.
+func resolve(p problem.Problem, text []byte) (problem.Problem, error) {
+	var found signature
+	if err := json.Unmarshal(text, &found); err != nil {
+		return p, err
+	}
+	if len(found.Args) > spec.MaxArgs {
+		return p, fmt.Errorf("%d inputs and outputs are more than the limit of %d", len(found.Args), spec.MaxArgs)
+	}
+	var cases []problem.Case
+	for i, described := range found.Cases {
+		isVariant := described.Model != i
+		if described.Model < 0 || described.Model >= len(p.Cases) || len(described.Shapes) != len(found.Args) || isVariant && described.Name == "" {
+			return p, fmt.Errorf("case %d is malformed", i)
+		}
+		c := p.Cases[described.Model]
+		c.StateBytes = described.StateBytes
+		if isVariant {
+			c.Name += " (" + described.Name + ")"
+			c.Variant, c.Timed = described.Name, false
+		}
+		for k, arg := range found.Args {
+			binding, err := bind(c, arg, described.Shapes[k])
+			if err != nil {
+				return p, err
+			}
+			c.Bindings = append(c.Bindings, binding)
+		}
+		cases = append(cases, c)
+	}
+	p.Args, p.Cases = found.Args, cases
+	return p, nil
+}
+
+func bind(c problem.Case, arg problem.Arg, shape []int) (problem.Binding, error) {
+	size := float64(arg.Type.Size()) // an int could overflow
+	for _, dim := range shape {
+		size *= float64(dim)
+	}
+	if size > spec.MaxArrayBytes {
+		return problem.Binding{}, fmt.Errorf("%s takes %s in case %s, and the limit is %s per array",
+			arg.Name, policy.Size(size), c.Name, policy.Size(spec.MaxArrayBytes))
+	}
+	b := problem.Binding{Shape: shape, Bytes: int(size)}
+	b.Rtol, b.Atol = c.Tolerance.For(arg.Type)
+	return b, nil
+}

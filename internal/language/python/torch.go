@@ -1,0 +1,69 @@
+// Package python is PyTorch problems in KernelBench's form.
+package python
+
+import (
+	"path"
+	"time"
+
+	"github.com/kbench-dev/kbench/internal/candidate"
+	"github.com/kbench-dev/kbench/internal/language"
+	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/spec"
+	"github.com/kbench-dev/kbench/internal/yamlfile"
+)
+
+// Torch is the language.
+type Torch struct {
+	// ShrinkTo is the bytes for one call and its weights. 0 leaves the sizes alone. No key of a spec sets it.
+	ShrinkTo int64
+
+	precision, oracle string
+	compile           bool // the baseline is torch.compile
+}
+
+func (Torch) Syntax() spec.Syntax {
+	return spec.Syntax{Name: "torch", Keys: []string{"precision", "baseline", "oracle", "tolerance"}, Devices: []string{spec.CPU, spec.GPU}, Level: problem.Audited}
+}
+
+func (Torch) DefaultSource(yamlfile.Map) string { return "kernel.py" }
+
+var shortPrecisions = map[string]string{"fp64": "float64", "fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+
+func (t Torch) Parse(s *spec.Spec, root yamlfile.Map) spec.Keys {
+	t.precision = shortPrecisions[root.Get("precision").Text("")]
+	if t.precision == "" {
+		t.precision = root.Get("precision").OneOf("float32", "float32", "float16", "bfloat16", "float64")
+	}
+	usualOracle := "float32"
+	if t.precision == "float64" {
+		usualOracle = "float64"
+	}
+	t.oracle = root.Get("oracle").OneOf(usualOracle, "float32", "float64")
+	t.compile = root.Get("baseline").OneOf("eager", "eager", "compile") == "compile"
+	if len(s.Build.Command) > 0 || len(s.Build.Flags) > 0 {
+		root.Get("build").Failf("pass flags to load_inline in the candidate", "torch takes only build.arch and build.include")
+	}
+	s.Problem.Inputs = problem.FromReference
+	s.Problem.Oracle = t.compile || t.oracle != t.precision
+	s.Problem.Cases = spec.ParseCases(root)
+	return t
+}
+
+// CheckTiming refuses nothing: torch runs on either device, at either level.
+func (Torch) CheckTiming(problem.Problem, yamlfile.Map) {}
+
+func (Torch) Layout(s *spec.Spec) candidate.Layout {
+	return candidate.Layout{Source: s.Source, Extensions: []string{path.Ext(s.Source)}}
+}
+
+func (t Torch) ReadReference(s *spec.Spec) (candidate.Source, error) {
+	return language.ReadReference(s, t.Layout(s))
+}
+
+func (Torch) Floor() policy.Stages {
+	return policy.Stages{
+		Build: policy.Limits{Memory: 8 << 30, Timeout: 10 * time.Minute},
+		Run:   policy.Limits{Memory: 8 << 30, Disk: 1 << 30, Pids: 256, Timeout: time.Minute},
+	}
+}

@@ -1,0 +1,14 @@
+package spec
+
+import "testing"
+
+func TestArithmetic(t *testing.T) {
+	for text, want := range map[string]string{
+		"1 + 2 * 3": "7", "(1 + 2) * 3": "9", "10 - 3 - 2": "5", "-2**2": "-4", "2**3**2": "512", "2**-1": "0.5",
+		"7 / 2": "3.5", "7 // 2": "3", "-7 % 3": "2", "1_000": "1000", "0x10": "16", "010": "10", "1e-3": "0.001",
+	} {
+		if v, err := evaluate(text, nil, false); err != nil || formatNumber(v) != want {
+			t.Errorf("%s = %v, %v; want %s", text, v, err, want)
+		}
+	}
+}
