@@ -29,17 +29,26 @@ const (
 	MaxChunks = 16
 	// ChunkSize bounds each of those, in bytes.
 	ChunkSize = 64
+)
 
-	tokenAt   = 0
-	opAt      = 8 // then calls, case, staged, mirror, poison and the number of chunks
-	seedAt    = 64
-	doneAt    = 128 // on a cache line of its own
-	noteAt    = 136 // the length of a complaint in the reply
-	slotsAt   = 256
-	chunksAt  = 1280
-	patchesAt = 1536
-	usesAt    = 2560
-	replyAt   = 3072
+// The header's fields, by their offsets in bytes.
+const (
+	tokenAt      = 0
+	opAt         = 8
+	callsAt      = 16
+	caseAt       = 24
+	stagedAt     = 32
+	mirrorAt     = 40
+	poisonAt     = 48
+	chunkCountAt = 56
+	seedAt       = 64
+	doneAt       = 128 // on a cache line of its own
+	noteAt       = 136 // the length of a complaint in the reply
+	slotsAt      = 256
+	chunksAt     = 1280
+	patchesAt    = 1536
+	usesAt       = 2560
+	replyAt      = 3072
 )
 
 // Op is what a request asks for.
@@ -47,14 +56,14 @@ type Op uint64
 
 // The operations.
 const (
-	Load      Op = 1 // load the code under test
-	Call      Op = 2 // call the entry
-	Prepare   Op = 3 // have the reference reshape, or make, the inputs
-	CopyIn    Op = 4 // stage the inputs in the worker's own memory, and poison the rest
-	Probe     Op = 5 // reply with the staged chunks
-	CopyOut   Op = 6 // copy the staged outputs back
-	Construct Op = 7 // make a case's model; the reference writes its weights, and a candidate reads them
-	Believe   Op = 8 // untimed: compute the outputs to believe, staging them if need be
+	Load            Op = 1 // load the code under test
+	Call            Op = 2 // call the entry
+	Prepare         Op = 3 // have the reference reshape, or make, the inputs
+	CopyIn          Op = 4 // stage the inputs in the worker's own memory, and poison the rest
+	Probe           Op = 5 // reply with the staged chunks
+	CopyOut         Op = 6 // copy the staged outputs back
+	Construct       Op = 7 // make a case's model; the reference writes its weights, and a candidate reads them
+	ComputeExpected Op = 8 // untimed: compute the expected outputs, staging them if need be
 )
 
 // Use says which way an argument's data goes. Scalars have none.
@@ -138,13 +147,17 @@ func (a *Arena) word(at int) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Poi
 
 // Post writes a request. The worker must be frozen or waiting.
 func (a *Arena) Post(r Request) {
-	staged := 0
+	var staged uint64
 	if r.Staged {
 		staged = 1
 	}
-	for i, v := range [...]int{int(r.Op), r.Calls, r.Case, staged, r.Mirror, int(r.Poison), len(r.Chunks)} {
-		a.put(opAt+8*i, uint64(v))
-	}
+	a.put(opAt, uint64(r.Op))
+	a.put(callsAt, uint64(r.Calls))
+	a.put(caseAt, uint64(r.Case))
+	a.put(stagedAt, staged)
+	a.put(mirrorAt, uint64(r.Mirror))
+	a.put(poisonAt, uint64(r.Poison))
+	a.put(chunkCountAt, uint64(len(r.Chunks)))
 	copy(a.header[seedAt:], r.Seed[:])
 	for i, slot := range r.Slots {
 		a.put(slotsAt+16*i, slot.Offset)

@@ -30,7 +30,8 @@ func TestOnlyMappedWritesLeaveTheFileUndisturbed(t *testing.T) {
 		"chmod":  func(path string) error { return os.Chmod(path, 0o600) },
 	} {
 		f, a := create(t)
-		if Interleave(a); f.Disturbed() {
+		Interleave(a)
+		if f.Disturbed() {
 			t.Fatal("disturbed by its own mapping")
 		}
 		if err := change(f.Name()); err != nil || !f.Disturbed() {
@@ -44,7 +45,7 @@ func TestOnlyMappedWritesLeaveTheFileUndisturbed(t *testing.T) {
 func FuzzHeader(f *testing.F) {
 	_, a := create(f)
 	f.Add(uint16(0), []byte{})
-	f.Add(uint16(opAt+8), []byte{9})
+	f.Add(uint16(callsAt), []byte{9})
 	f.Add(uint16(noteAt+7), []byte{0xff})
 	f.Add(uint16(doneAt), []byte{0xff})
 	f.Add(uint16(HeaderSize-1), []byte{1})

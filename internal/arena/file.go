@@ -21,18 +21,28 @@ func Create(path string, size int) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &File{f, -1}
-	if err = errors.Join(f.Truncate(int64(size)), f.Chmod(0o666)); err == nil {
-		a.watch, err = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
-	}
-	if err == nil {
-		_, err = unix.InotifyAddWatch(a.watch, path, unix.IN_MODIFY|unix.IN_ATTRIB)
-	}
-	if err != nil {
+	a := &File{File: f, watch: -1}
+	if err := a.prepare(size); err != nil {
 		a.Remove()
 		return nil, fmt.Errorf("create an arena: %w", err)
 	}
 	return a, nil
+}
+
+// prepare starts the watch last, so that its own changes do not count.
+func (a *File) prepare(size int) (err error) {
+	if err := a.Truncate(int64(size)); err != nil {
+		return err
+	}
+	if err := a.Chmod(0o666); err != nil {
+		return err
+	}
+	a.watch, err = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	_, err = unix.InotifyAddWatch(a.watch, a.Name(), unix.IN_MODIFY|unix.IN_ATTRIB)
+	return err
 }
 
 // Disturbed reports whether the file was ever changed other than through a mapping:

@@ -194,7 +194,7 @@ func (w *window) run(side problem.Side, selected calls, timeout limit) (t timing
 func (w *window) believe(selected calls, timeout limit) error {
 	w.place(problem.Reference, selected)
 	timeout.Duration *= time.Duration(min(selected.n, leastChecked))
-	_, err := w.bench.workers[problem.Reference].run(w.request(arena.Believe, selected.n), timeout)
+	_, err := w.bench.workers[problem.Reference].run(w.request(arena.ComputeExpected, selected.n), timeout)
 	return err
 }
 
