@@ -166,7 +166,7 @@ func (e *evaluation) measureOverhead(c *testCase) error {
 	var samples []float64
 	for range 15 {
 		// Before a real window the worker's CPU has been idle, and takes longer to wake.
-		for start := time.Now(); time.Since(start) < 300*time.Microsecond; {
+		for start := e.machine.clock.Now(); e.machine.clock.Now()-start < 300*time.Microsecond; {
 			continue
 		}
 		t, err := w.run(problem.Reference, first(0), e.warmUpLimit())

@@ -32,7 +32,7 @@ type argument struct {
 func (w *window) rule(call, slot int, got func(arg int) []byte) (Ruling, error) {
 	var err error
 	write := func(name string, data []byte) {
-		path := filepath.Join(ExchangeDir, name)
+		path := filepath.Join(w.bench.machine.exchangeDir, name)
 		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, data, 0o644))
 	}
 	var args []argument

@@ -29,6 +29,7 @@ type bench struct {
 	mirror  int
 	last    *evaluation
 	host    *net.UnixConn
+	machine machine
 
 	// What is going on, for a fault's report.
 	stage   string
@@ -38,13 +39,26 @@ type bench struct {
 // Serve answers the host at socket until it hangs up.
 func Serve(socket string) error {
 	runtime.LockOSThread()
-	debug.SetPanicOnFault(true)
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	b := &bench{host: conn}
+	return newServer(conn, machine{clock: monotonicClock{time.Now()}, newPeer: newCgroupPeer, exchangeDir: ExchangeDir}).serve()
+}
+
+// machine is what a server uses of its task, besides the socket and the arenas.
+type machine struct {
+	clock       clock
+	newPeer     func(Worker) (peer, error)
+	exchangeDir string
+}
+
+func newServer(host *net.UnixConn, m machine) *bench { return &bench{host: host, machine: m} }
+
+func (b *bench) serve() error {
+	debug.SetPanicOnFault(true)
+	conn := b.host
 	for {
 		var r request
 		files, err := receive(conn, &r)
@@ -148,12 +162,14 @@ func (b *bench) open(setup Setup, files []*os.File) (err error) {
 
 // attach waits for a new worker's runner, freezes it, and has it load its code.
 func (b *bench) attach(side problem.Side, files []*os.File) error {
-	w, err := newWorker(side, b.arenas[side], Worker{files[0], files[1], files[2]})
+	handle := Worker{files[0], files[1], files[2]}
+	p, err := b.machine.newPeer(handle)
 	if err != nil {
 		return err
 	}
+	w := &worker{side: side, arena: b.arenas[side], peer: p, time: b.machine.clock, files: handle}
 	b.workers[side] = w
-	start := time.Now()
+	start := b.machine.clock.Now()
 	if err := w.await(start, startTimeout); err != nil {
 		return err
 	}

@@ -39,7 +39,6 @@ func TestOverheadNeverHelpsTheLowerBound(t *testing.T) {
 }
 
 func TestWorkLeftForTheProbeProvesNothing(t *testing.T) {
-	const us = time.Microsecond
 	c := steady(1, 80*us, 65*us) // the same code, which stops waiting for the GPU 15 us early
 	for i := range c.times {
 		c.times[i][problem.Reference].unbilled[probePhase], c.times[i][problem.Candidate].unbilled[probePhase] = 10*us, 15*us
@@ -87,7 +86,6 @@ func TestCallsPerWindow(t *testing.T) {
 }
 
 func TestOnlySlowCopiesAreBilled(t *testing.T) {
-	const ms = time.Millisecond
 	for want, longer := range map[time.Duration][]time.Duration{
 		0:      {-ms, ms, -ms, 2 * ms, ms, -2 * ms, 90 * ms, 0, ms},
 		3 * ms: {3 * ms, 3 * ms, 2 * ms, 4 * ms, 3 * ms, -ms, 3 * ms, 3 * ms, 3 * ms},
@@ -103,7 +101,6 @@ func TestOnlySlowCopiesAreBilled(t *testing.T) {
 }
 
 func TestWorkSpreadOverPhasesIsBilled(t *testing.T) {
-	const ms = time.Millisecond
 	c := steady(1, 100*ms, ms)
 	for i := range c.times {
 		c.times[i][problem.Candidate].unbilled[i%3] = 99 * ms

@@ -5,10 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/kbench-dev/kbench/internal/arena"
-	"github.com/kbench-dev/kbench/internal/cgroup"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 )
@@ -27,17 +24,12 @@ func (b *bench) warmUpLimit() limit { return limit{b.WarmUpTimeout, "limits.buil
 
 // worker is the clock around one task, which is frozen between windows.
 type worker struct {
-	side    problem.Side
-	arena   *arena.Arena
-	freezer *cgroup.Freezer
-	files   Worker // kept open
-	alive   [1]unix.PollFd
-	timed   bool // the current request's time matters
-}
-
-func newWorker(side problem.Side, a *arena.Arena, files Worker) (*worker, error) {
-	freezer, err := cgroup.NewFreezer(files.FreezerControl, files.FreezerState)
-	return &worker{side, a, freezer, files, [1]unix.PollFd{{Fd: int32(files.Alive.Fd())}}, false}, err
+	side  problem.Side
+	arena *arena.Arena
+	peer  peer
+	time  clock
+	files Worker // kept open
+	timed bool   // the current request's time matters
 }
 
 // run times one request: from before the thaw until the kernel confirms the freeze.
@@ -45,7 +37,7 @@ func newWorker(side problem.Side, a *arena.Arena, files Worker) (*worker, error)
 func (w *worker) run(r arena.Request, timeout limit) (time.Duration, error) {
 	w.timed = r.Op == arena.Call
 	w.arena.Post(r)
-	return w.clock(time.Now(), timeout, true, true)
+	return w.clock(w.time.Now(), timeout, true, true)
 }
 
 // begin, exchange and end split a window into phases, with the worker left running
@@ -53,24 +45,24 @@ func (w *worker) run(r arena.Request, timeout limit) (time.Duration, error) {
 func (w *worker) begin(r arena.Request, timeout limit) (time.Duration, error) {
 	w.timed = true
 	w.arena.Post(r)
-	return w.clock(time.Now(), timeout, true, false)
+	return w.clock(w.time.Now(), timeout, true, false)
 }
 
 func (w *worker) exchange(r arena.Request, timeout limit) (time.Duration, error) {
-	start := time.Now()
+	start := w.time.Now()
 	w.arena.Post(r)
 	return w.clock(start, timeout, false, false)
 }
 
 func (w *worker) end(r arena.Request, timeout limit) (time.Duration, error) {
-	start := time.Now()
+	start := w.time.Now()
 	w.arena.Post(r)
 	return w.clock(start, timeout, false, true)
 }
 
-func (w *worker) clock(start time.Time, timeout limit, thaw, freeze bool) (time.Duration, error) {
+func (w *worker) clock(start time.Duration, timeout limit, thaw, freeze bool) (time.Duration, error) {
 	if thaw {
-		if err := w.freezer.Thaw(); err != nil {
+		if err := w.peer.Thaw(); err != nil {
 			return 0, w.lost(err)
 		}
 	}
@@ -78,7 +70,7 @@ func (w *worker) clock(start time.Time, timeout limit, thaw, freeze bool) (time.
 	if err == nil && freeze {
 		err = w.freeze(start, timeout)
 	}
-	elapsed := time.Since(start)
+	elapsed := (w.time.Now() - start)
 	switch {
 	case err != nil:
 	case !w.arena.Intact():
@@ -95,14 +87,14 @@ func (w *worker) clock(start time.Time, timeout limit, thaw, freeze bool) (time.
 const lookEvery = time.Millisecond
 
 // await polls for the worker's answer.
-func (w *worker) await(start time.Time, timeout limit) error {
+func (w *worker) await(start time.Duration, timeout limit) error {
 	for spins, next := 1, lookEvery; !w.arena.Answered(); spins++ {
-		if spins%1024 == 0 && time.Since(start) > next {
+		if spins%1024 == 0 && (w.time.Now()-start) > next {
 			if err := w.look(start, timeout); err != nil {
 				return err
 			}
-			if next = time.Since(start) + lookEvery; !w.timed {
-				w.gone(1) // sleeps, since an import can take seconds
+			if next = (w.time.Now() - start) + lookEvery; !w.timed {
+				w.peer.Gone(time.Millisecond) // sleeps, since an import can take seconds
 				next = 0
 			}
 		}
@@ -111,14 +103,14 @@ func (w *worker) await(start time.Time, timeout limit) error {
 }
 
 // freeze returns once the kernel confirms that every thread has stopped.
-func (w *worker) freeze(start time.Time, timeout limit) error {
+func (w *worker) freeze(start time.Duration, timeout limit) error {
 	for {
 		// On v1, a thread that was being created can miss the request, so it is repeated.
-		if err := w.freezer.Freeze(); err != nil {
+		if err := w.peer.Freeze(); err != nil {
 			return w.lost(err)
 		}
-		for next := time.Since(start) + lookEvery; time.Since(start) < next; {
-			if frozen, err := w.freezer.Frozen(); err != nil {
+		for next := (w.time.Now() - start) + lookEvery; (w.time.Now() - start) < next; {
+			if frozen, err := w.peer.Frozen(); err != nil {
 				return w.lost(err)
 			} else if frozen {
 				return nil
@@ -131,24 +123,19 @@ func (w *worker) freeze(start time.Time, timeout limit) error {
 }
 
 // look reports a worker that has ended or is out of time.
-func (w *worker) look(start time.Time, timeout limit) error {
-	if w.gone(0) {
+func (w *worker) look(start time.Duration, timeout limit) error {
+	if w.peer.Gone(0) {
 		return &Fault{Side: w.side, Reason: report.Crashed}
 	}
-	if time.Since(start) > timeout.Duration {
+	if (w.time.Now() - start) > timeout.Duration {
 		return &Fault{Side: w.side, Reason: report.Timeout, Message: timeout.String(), Failure: report.Failure{Limit: &timeout.key}}
 	}
 	return nil
 }
 
-func (w *worker) gone(waitMilliseconds int) bool {
-	ready, _ := unix.Poll(w.alive[:], waitMilliseconds) // if interrupted, the next look tells
-	return ready > 0
-}
-
 // lost explains a freezer that fails. Its cgroup may have gone with the task.
 func (w *worker) lost(err error) error {
-	if w.gone(1000) {
+	if w.peer.Gone(time.Second) {
 		return &Fault{Side: w.side, Reason: report.Crashed}
 	}
 	return fmt.Errorf("drive the freezer: %w", err)

@@ -1,0 +1,106 @@
+package verifier
+
+import (
+	"testing"
+
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/report"
+)
+
+func TestSpecsThatProveNothingAreRefused(t *testing.T) {
+	const trivialHint = "vary the inputs more, tighten the comparison, or set `allow_trivial: true` if that is the task"
+	for name, c := range map[string]struct {
+		body          func(c *call, x, y []float32)
+		message, hint string
+	}{
+		"zeros": {
+			func(_ *call, _, y []float32) { clear(y) },
+			"a trivial answer would pass case n=100: zeros for y", trivialHint,
+		},
+		"a copy": {
+			func(_ *call, x, y []float32) { copy(y, x) },
+			"a trivial answer would pass case n=100: a copy of x for y", trivialHint,
+		},
+		"nearly constant": {
+			func(_ *call, x, y []float32) {
+				for i := range x {
+					y[i] = 5 + 1e-6*x[i]
+				}
+			},
+			"a trivial answer would pass case n=100: the previous call's answer for y", trivialHint,
+		},
+		"not a function of its inputs": {
+			func(c *call, x, y []float32) {
+				copy(y, x)
+				y[4] = float32(c.worker.calls)
+			},
+			"the reference disagrees with itself in case n=100: on the same inputs, y[4] was 3 and then 4",
+			"make it depend on its inputs alone, and its inputs on the seed alone, or raise `tolerance`",
+		},
+		"skips an element": {
+			func(_ *call, x, y []float32) {
+				copy(y[:9], x)
+				copy(y[10:], x)
+			},
+			"the reference does not set y[9] in case n=100",
+			"outputs start poisoned: write every element, or declare the array `inout`",
+		},
+		"overruns": {
+			func(_ *call, x, y []float32) { copy(y[1:101], x) },
+			"the reference wrote outside its arrays, just past the end of y, in case n=100",
+			"make the shapes and the order of args match the reference's signature",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			err := open(t, vectorProblem(100)).selfTest(vector(ms, c.body))
+			equal(t, "hint", expectFault(t, err, refusal("n=100", c.message)).Hint, c.hint)
+		})
+	}
+}
+
+func TestAllowTrivialAdmitsACopy(t *testing.T) {
+	p := vectorProblem(100)
+	p.AllowTrivial = true
+	copying := vector(ms, func(_ *call, x, y []float32) { copy(y, x) })
+	expectResult(t, ready(t, p, copying).result(copying), report.NotFaster, "correct, but 1.00x (0.99 to 1.00) is below min_speedup 1.05")
+}
+
+func TestTinyOutputsCannotBeFakedWithZeros(t *testing.T) {
+	r := ready(t, vectorProblem(100), vector(ms, func(_ *call, x, y []float32) {
+		for i := range x {
+			y[i] = 1e-20 * x[i]
+		}
+	}))
+	expectFault(t, r.failure(vector(us, func(_ *call, _, y []float32) { clear(y) })), wrongOutput(report.StageWarmUp, "n=100",
+		"y[0] is 0, want #, in case n=100; 100 of 100 elements differ; tolerance {rtol: #, atol: #} would have passed them"))
+}
+
+func TestTheSpecsOwnToleranceIsUsed(t *testing.T) {
+	p := vectorProblem(100)
+	p.Cases[0].Bindings[1].Atol = new(0.25)
+	r := ready(t, p, doubling(ms))
+	offBy := func(amount float32) code {
+		return doublingThen(500*us, func(_ *call, _, y []float32) { y[2] += amount })
+	}
+	expectResult(t, r.result(offBy(0.2)), report.Faster, twiceAsFast)
+	expectFault(t, r.failure(offBy(0.3)), wrongOutput(report.StageWarmUp, "n=100",
+		"y[2] is #, want #, in case n=100; 1 of 100 elements differ; tolerance {rtol: #, atol: #} would have passed them"))
+}
+
+func TestSmallOutputsAreSurveyedOnMoreInputs(t *testing.T) {
+	// After the survey come three calls that must agree, and two to defeat the trivial answers.
+	for n, sets := range map[int]int{63: 15, 64: 3} {
+		equal(t, "calls", ready(t, vectorProblem(n), doubling(ms)).reference().calls, sets+3+2)
+	}
+}
+
+func TestEdgeCasesMayBeTrivial(t *testing.T) {
+	p := vectorProblem(100)
+	addVectorCase(p, 0)
+	expectResult(t, ready(t, p, doubling(ms)).result(doubling(500*us)), report.Faster, twiceAsFast)
+}
+
+func TestAReferenceThatCrashesFailsTheSelfTest(t *testing.T) {
+	err := open(t, vectorProblem(100)).selfTest(vector(ms, func(c *call, _, _ []float32) { c.worker.dead = true }))
+	expectFault(t, err, finding{problem.Reference, report.Crashed, report.StageCheck, "n=100", ""})
+}
