@@ -9,6 +9,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/arena"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/stats"
 )
 
 // Patches are applied on the clock, so there are fewer of them than of probes.
@@ -101,7 +102,7 @@ func excess(rounds [][2]timing) (total time.Duration) {
 			usual = append(usual, float64(round[problem.Reference].unbilled[phase]))
 		}
 		e := estimate(differences, differences)
-		if *e.Low > 0 && *e.Speedup > slack(median(usual)) {
+		if *e.Low > 0 && *e.Speedup > slack(stats.Median(usual)) {
 			total += time.Duration(*e.Speedup)
 		}
 	}
@@ -143,7 +144,7 @@ func (e *evaluation) timeAlone(c *timedCase, windows int) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return median(perCall), nil
+	return stats.Median(perCall), nil
 }
 
 // recheck runs the reference again, now that the candidate is dead.

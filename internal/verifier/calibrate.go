@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/stats"
 )
 
 const (
@@ -70,7 +71,7 @@ func (e *evaluation) lengthen(timed []*timedCase) (changed bool) {
 			for _, round := range c.times {
 				windows = append(windows, float64(billed(round, problem.Side(side))))
 			}
-			window := median(windows)
+			window := stats.Median(windows)
 			perCall[side] = e.roughly(time.Duration(window), calls)
 			short = short || window < e.windowTarget()/2 && calls < c.capacity
 		}
@@ -103,5 +104,5 @@ func callsPerWindow(perCall [2]float64, target float64, capacity int) (n [2]int)
 // stalled reports whether the candidate got fewer calls than its speed turned out to warrant.
 func (c *timedCase) stalled(overhead time.Duration) bool {
 	ratios, _ := c.ratios(overhead)
-	return c.calls[problem.Candidate] < c.calls[problem.Reference] && median(ratios) > 2.0/unequalRatio
+	return c.calls[problem.Candidate] < c.calls[problem.Reference] && stats.Median(ratios) > 2.0/unequalRatio
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/stats"
 )
 
 const (
@@ -175,7 +176,7 @@ func (e *evaluation) measureOverhead(c *testCase) error {
 		}
 		samples = append(samples, float64(t.billed))
 	}
-	e.overhead = time.Duration(median(samples))
+	e.overhead = time.Duration(stats.Median(samples))
 	return nil
 }
 

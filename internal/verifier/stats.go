@@ -8,34 +8,12 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/stats"
 )
 
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-}
-
-// intervalRank returns k such that the k-th least and k-th greatest of n samples
-// enclose their true median with 95% confidence, whatever their distribution.
-// Five samples reach only 94%.
-func intervalRank(n int) int {
-	term := math.Pow(0.5, float64(n)) // P(exactly k samples lie below the median)
-	k := 0
-	for tail := term; tail <= 0.025; tail += term {
-		term *= float64(n-k) / float64(k+1)
-		k++
-	}
-	return max(k, 1)
-}
-
-// estimate takes the median and the upper bound from ratios, and the lower bound from cautious.
 func estimate(ratios, cautious []float64) report.Estimate {
-	k := intervalRank(len(ratios))
-	return report.Estimate{
-		Speedup: new(median(ratios)),
-		Low:     new(slices.Sorted(slices.Values(cautious))[k-1]),
-		High:    new(slices.Sorted(slices.Values(ratios))[len(ratios)-k]),
-	}
+	interval := stats.Estimate(ratios)
+	return report.Estimate{Speedup: &interval.Median, Low: new(stats.Estimate(cautious).Low), High: &interval.High}
 }
 
 // netTime is one call's time in a window, less the overhead but never less than 90%.
@@ -74,7 +52,7 @@ func (c *timedCase) report(overhead time.Duration) report.Case {
 		}
 		r.Samples = append(r.Samples, report.Sample{ReferenceNs: tidy(perCall[problem.Reference][i]), CandidateNs: tidy(perCall[problem.Candidate][i])})
 	}
-	r.ReferenceNs, r.CandidateNs = tidy(median(perCall[problem.Reference])), tidy(median(perCall[problem.Candidate]))
+	r.ReferenceNs, r.CandidateNs = tidy(stats.Median(perCall[problem.Reference])), tidy(stats.Median(perCall[problem.Candidate]))
 	return r
 }
 

@@ -10,14 +10,6 @@ import (
 	"github.com/kbench-dev/kbench/internal/report"
 )
 
-func TestIntervalRank(t *testing.T) {
-	for n, want := range map[int]int{5: 1, 6: 1, 9: 2, 12: 3, 15: 4, 20: 6, 100: 40, 1000: 469} {
-		if got := intervalRank(n); got != want {
-			t.Errorf("%d rounds: rank %d, want %d", n, got, want)
-		}
-	}
-}
-
 func steady(weight float64, reference, candidate time.Duration) *timedCase {
 	return &timedCase{testCase: &testCase{Case: problem.Case{Weight: weight}}, calls: [2]int{1, 1},
 		times: slices.Repeat([][2]timing{{{billed: reference}, {billed: candidate}}}, 15)}
@@ -45,13 +37,6 @@ func TestWorkLeftForTheProbeProvesNothing(t *testing.T) {
 	}
 	c.extra = excess(c.times)
 	if e := combine([]*timedCase{c}, 0); *e.Speedup < 1.2 || math.Abs(*e.Low-1) > 1e-9 {
-		t.Error(e)
-	}
-}
-
-func TestIntervalRunsFromFourthToTwelfth(t *testing.T) {
-	ratios := []float64{15, 3, 1, 14, 2, 13, 4, 12, 5, 11, 6, 10, 7, 9, 8}
-	if e := estimate(ratios, ratios); *e.Low != 4 || *e.Speedup != 8 || *e.High != 12 || ratios[0] != 15 {
 		t.Error(e)
 	}
 }
