@@ -139,3 +139,42 @@ func TestASlowReferenceIsNotSuspectWhenSealed(t *testing.T) {
 	cost = 3 * ms
 	equal(t, "suspect", r.result(doubling(ms)).Suspect, false)
 }
+
+func TestWorkLeftForTheProbeProvesNothing(t *testing.T) {
+	c := steady(1, 80*us, 65*us) // the same code, which stops waiting for the GPU 15 us early
+	for i := range c.rounds {
+		c.rounds[i][problem.Reference].unbilled[probePhase], c.rounds[i][problem.Candidate].unbilled[probePhase] = 10*us, 15*us
+	}
+	c.level = newAudited()
+	c.steadyExtra = c.level.steadyExtra(c.rounds)
+	if e := combine([]*timedCase{c}); *e.Speedup < 1.2 || math.Abs(*e.Low-1) > 1e-9 {
+		t.Error(e)
+	}
+}
+
+func TestOnlySlowCopiesAreBilled(t *testing.T) {
+	for want, longer := range map[time.Duration][]time.Duration{
+		0:      {-ms, ms, -ms, 2 * ms, ms, -2 * ms, 90 * ms, 0, ms},
+		3 * ms: {3 * ms, 3 * ms, 2 * ms, 4 * ms, 3 * ms, -ms, 3 * ms, 3 * ms, 3 * ms},
+	} {
+		var rounds []round
+		for _, by := range longer {
+			rounds = append(rounds, round{{unbilled: phaseTimes{10 * ms, ms, 10 * ms}}, {unbilled: phaseTimes{10*ms + by, ms, ms}}})
+		}
+		if got := newAudited().steadyExtra(rounds); got != want {
+			t.Errorf("%v: billed %s", longer, got)
+		}
+	}
+}
+
+func TestWorkSpreadOverPhasesIsBilled(t *testing.T) {
+	c := steady(1, 100*ms, ms)
+	for i := range c.rounds {
+		c.rounds[i][problem.Candidate].unbilled[i%3] = 99 * ms
+	}
+	c.level = newAudited()
+	c.steadyExtra = c.level.steadyExtra(c.rounds)
+	if c.steadyExtra != 0 || *combine([]*timedCase{c}).High != 1 {
+		t.Error(c.steadyExtra, combine([]*timedCase{c}))
+	}
+}

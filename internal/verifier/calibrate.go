@@ -2,9 +2,11 @@ package verifier
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/stats"
 )
 
@@ -21,88 +23,151 @@ const (
 	maxResizes   = 2
 )
 
-func (e *evaluation) windowTarget() float64 {
-	target := overheadsPerWindow * e.overhead
-	return float64(min(max(min(target, ampleWindow), target/2, shortestWindow), longestWindow))
+// warmUp measures an empty window, and sizes the windows of each timed case.
+func (e *evaluation) warmUp() error {
+	s := e.server
+	s.stage = report.StageWarmUp
+	cases := s.timedCases()
+	overhead, err := e.measureOverhead(cases[0])
+	if err != nil {
+		return err
+	}
+	for _, c := range cases {
+		timed := &timedCase{testCase: c, level: s.level, overhead: overhead, calls: [2]int{1, 1}}
+		if err := e.calibrate(timed); err != nil {
+			return err
+		}
+		e.timed = append(e.timed, timed)
+	}
+	return nil
 }
 
-// calibrate warms a case up with checked, discarded calls, and sizes its windows.
-func (e *evaluation) calibrate(c *timedCase) error {
-	c.calls = [2]int{1, 1}
-	var trusted [2]int // windows long enough to say something, by side
-	best := [2]float64{math.Inf(1), math.Inf(1)}
-	for step := 0; step < maxWarmUps && min(trusted[problem.Reference], trusted[problem.Candidate]) < 2; step++ {
-		timeout := e.warmUpLimit()
-		if step > 1 {
-			timeout = e.windowLimit()
+// measureOverhead times empty windows on the reference, whose runner can be trusted.
+func (e *evaluation) measureOverhead(c *testCase) (time.Duration, error) {
+	w := e.server.newWindow(c, e.seed.Derive("overhead"), 1)
+	var samples []float64
+	for range 15 {
+		// Before a real window the worker's CPU has been idle, and takes longer to wake.
+		spin(e.server.machine.clock, 300*time.Microsecond)
+		t, err := w.run(problem.Reference, first(0), e.server.warmUpLimit)
+		if err != nil {
+			return 0, err
 		}
-		times, _, err := e.pair(c.testCase, e.seed.Derive("warm-up", c.index, step), c.calls, problem.Candidate, timeout, 1, 0)
+		samples = append(samples, float64(t.billed))
+	}
+	return time.Duration(stats.Median(samples)), nil
+}
+
+// calibrate warms a case up with checked, discarded calls, until each side has had
+// two windows that say something about its speed.
+func (e *evaluation) calibrate(c *timedCase) error {
+	var informative [2]int // windows, by side
+	bestNs := [2]float64{math.Inf(1), math.Inf(1)}
+	for step := 0; step < maxWarmUps && slices.Min(informative[:]) < 2; step++ {
+		l := e.server.warmUpLimit
+		if step > 1 {
+			l = e.server.windowLimit
+		}
+		times, _, err := e.runTrial(trial{
+			testCase: c.testCase, seed: e.seed.Derive("warm-up", c.testCase.index, step),
+			calls: c.calls, leader: problem.Candidate, limit: l, rulings: 1,
+		})
 		if err != nil {
 			return err
 		}
-		for side := range times {
-			elapsed := billed(times, problem.Side(side))
-			c.perCall[side] = min(e.roughly(elapsed, c.calls[side]), best[side]) // noise only ever adds time
-			// The first call also pays for cold code. That matters unless calls are long.
-			if step > 0 && (float64(elapsed) > e.windowTarget()/5 || c.calls[side] == c.capacity) || elapsed > longestWindow {
-				trusted[side], best[side] = trusted[side]+1, c.perCall[side]
+		// The first call also pays for cold code. That matters unless calls are long.
+		warm := step > 0
+		for _, side := range bothSides {
+			elapsed := c.sizingTime(times, side)
+			c.roughNs[side] = min(c.roughCallNs(elapsed, side), bestNs[side]) // noise only ever adds time
+			longEnough := float64(elapsed) > c.targetNs()/5 || c.calls[side] == c.testCase.capacity
+			if (warm && longEnough) || elapsed > longestWindow {
+				informative[side]++
+				bestNs[side] = c.roughNs[side]
 			}
 		}
-		if step > 0 {
-			c.calls = callsPerWindow(c.perCall, e.windowTarget(), c.capacity)
+		if warm {
+			c.resize(c.roughNs)
 		}
 	}
 	return nil
 }
 
-// roughly returns the nanoseconds of one call, even from a window that was mostly overhead.
-func (e *evaluation) roughly(window time.Duration, calls int) float64 {
-	return float64(max(window-e.overhead, window/10)) / float64(calls)
+// targetNs is how long a window should last.
+func (c *timedCase) targetNs() float64 {
+	target := overheadsPerWindow * c.overhead
+	if target > ampleWindow {
+		target = max(ampleWindow, target/2)
+	}
+	return float64(min(max(target, shortestWindow), longestWindow))
 }
 
-// lengthen sizes a case's windows anew if either side's turned out far too short, as
-// they do after a disturbed warm-up. The overhead would be taken for that side's own time.
-func (e *evaluation) lengthen(timed []*timedCase) (changed bool) {
+// sizingTime is the time by which a side's windows are sized. It counts a candidate's
+// work outside the call, which would otherwise earn it windows of the whole arena.
+func (c *timedCase) sizingTime(r round, side problem.Side) time.Duration {
+	if side == problem.Candidate {
+		return r[side].billed + c.level.roundExtra(r)
+	}
+	return r[side].billed
+}
+
+// roughCallNs estimates one call, even from a window that was mostly overhead.
+func (c *timedCase) roughCallNs(window time.Duration, side problem.Side) float64 {
+	return float64(max(window-c.overhead, window/10)) / float64(c.calls[side])
+}
+
+// resize sizes the windows for calls that take callNs, by side.
+func (c *timedCase) resize(callNs [2]float64) {
+	c.roughNs = callNs
+	c.calls = callsPerWindow(callNs, c.targetNs(), c.testCase.capacity)
+}
+
+func callsPerWindow(callNs [2]float64, targetNs float64, capacity int) (calls [2]int) {
+	fastest, slowest := slices.Min(callNs[:]), slices.Max(callNs[:])
+	for side, ns := range callNs {
+		if slowest <= unequalRatio*fastest {
+			ns = fastest
+		}
+		calls[side] = int(min(math.Ceil(targetNs/ns), float64(capacity)))
+	}
+	return calls
+}
+
+// lengthenShortWindows sizes a case's windows anew if either side's turned out far too short,
+// as they do after a disturbed warm-up. The overhead would be taken for that side's own time.
+func lengthenShortWindows(timed []*timedCase) (changed bool) {
 	for _, c := range timed {
-		var perCall [2]float64
+		var callNs [2]float64
 		short := false
-		for side, calls := range c.calls {
+		for _, side := range bothSides {
 			var windows []float64
-			for _, round := range c.times {
-				windows = append(windows, float64(billed(round, problem.Side(side))))
+			for _, r := range c.rounds {
+				windows = append(windows, float64(c.sizingTime(r, side)))
 			}
-			window := stats.Median(windows)
-			perCall[side] = e.roughly(time.Duration(window), calls)
-			short = short || window < e.windowTarget()/2 && calls < c.capacity
+			windowNs := stats.Median(windows)
+			callNs[side] = c.roughCallNs(time.Duration(windowNs), side)
+			if windowNs < c.targetNs()/2 && c.calls[side] < c.testCase.capacity {
+				short = true
+			}
 		}
 		if short {
-			c.perCall, c.calls, changed = perCall, callsPerWindow(perCall, e.windowTarget(), c.capacity), true
+			c.resize(callNs)
+			changed = true
 		}
 	}
 	return changed
 }
 
-// billed counts a candidate's work outside the call, which would otherwise earn it windows of the whole arena.
-func billed(round [2]timing, side problem.Side) time.Duration {
-	if side == problem.Candidate {
-		return round[side].billed + grossExcess(round)
-	}
-	return round[side].billed
-}
-
-func callsPerWindow(perCall [2]float64, target float64, capacity int) (n [2]int) {
-	fastest, slowest := min(perCall[0], perCall[1]), max(perCall[0], perCall[1])
-	for side, ns := range perCall {
-		if slowest <= unequalRatio*fastest {
-			ns = fastest
+// equalizeStalled gives the candidate the reference's number of calls wherever it got
+// fewer, and then turned out not to be slow. A candidate that stalls its warm-up gets
+// short windows, which may suit the caches better.
+func equalizeStalled(timed []*timedCase) (changed bool) {
+	for _, c := range timed {
+		fewerCalls := c.calls[problem.Candidate] < c.calls[problem.Reference]
+		if fewerCalls && stats.Median(c.speedups()) > 2.0/unequalRatio {
+			c.calls[problem.Candidate] = c.calls[problem.Reference]
+			changed = true
 		}
-		n[side] = int(min(math.Ceil(target/ns), float64(capacity)))
 	}
-	return n
-}
-
-// stalled reports whether the candidate got fewer calls than its speed turned out to warrant.
-func (c *timedCase) stalled(overhead time.Duration) bool {
-	ratios, _ := c.ratios(overhead)
-	return c.calls[problem.Candidate] < c.calls[problem.Reference] && stats.Median(ratios) > 2.0/unequalRatio
+	return changed
 }

@@ -18,6 +18,11 @@ type Worker struct {
 
 func (w Worker) files() []*os.File { return []*os.File{w.FreezerControl, w.FreezerState, w.Alive} }
 
+// workerOf is the inverse of files.
+func workerOf(files []*os.File) Worker {
+	return Worker{FreezerControl: files[0], FreezerState: files[1], Alive: files[2]}
+}
+
 // Close closes this process's copies.
 func (w Worker) Close() { closeFiles(w.files()) }
 
@@ -34,10 +39,10 @@ type Client struct {
 	rule func(context.Context) (Ruling, error)
 }
 
-// NewClient takes over the connection that the verifier made. rule runs the user's
-// verifier, if the spec has one; after an error from it, the client must be closed.
+// NewClient takes over the connection that the verifier made. rule runs the
+// checker, if the spec has one; after an error from it, the client must be closed.
 func NewClient(conn *net.UnixConn, rule func(context.Context) (Ruling, error)) *Client {
-	return &Client{conn, rule}
+	return &Client{conn: conn, rule: rule}
 }
 
 // Close makes the verifier exit.
@@ -67,7 +72,8 @@ func (c *Client) Evaluate(ctx context.Context, candidate Worker, seed problem.Se
 	return answer.Result, err
 }
 
-// Recheck follows an Evaluate that gave a result. The candidate must be dead.
+// Recheck follows an Evaluate that gave a result, at a level whose Guards have Recheck.
+// The candidate must be dead.
 func (c *Client) Recheck(ctx context.Context) (Slowdown, error) {
 	answer, err := c.call(ctx, request{Op: opRecheck})
 	return answer.Slowdown, err
@@ -79,27 +85,36 @@ func (c *Client) Wipe(ctx context.Context, side problem.Side) error {
 	return err
 }
 
+// call makes a request, and gives each ruling that the verifier asks for before it answers.
 func (c *Client) call(ctx context.Context, r request, files ...*os.File) (response, error) {
-	defer context.AfterFunc(ctx, c.Close)()
-	for {
-		var answer response
-		err := send(c.conn, r, files...)
-		if err == nil {
-			_, err = receive(c.conn, &answer)
+	stop := context.AfterFunc(ctx, c.Close)
+	defer stop()
+	answer, err := c.exchange(ctx, r, files...)
+	for err == nil && answer.AsksRuling {
+		var ruling Ruling
+		ruling, err = c.rule(ctx)
+		if err != nil {
+			return response{}, err
 		}
-		switch {
-		case ctx.Err() != nil:
-			return answer, context.Cause(ctx)
-		case err != nil:
-			return answer, fmt.Errorf("the verifier stopped answering: %w", err)
-		case answer.Fault != nil:
-			return answer, answer.Fault
-		case !answer.AsksRuling:
-			return answer, nil
-		}
-		r, files = request{Op: opRuling}, nil
-		if r.Ruling, err = c.rule(ctx); err != nil {
-			return answer, err
-		}
+		answer, err = c.exchange(ctx, request{Op: opRuling, Ruling: ruling})
 	}
+	return answer, err
+}
+
+// exchange sends one message and receives one.
+func (c *Client) exchange(ctx context.Context, r request, files ...*os.File) (response, error) {
+	var answer response
+	err := send(c.conn, r, files...)
+	if err == nil {
+		_, err = receive(c.conn, &answer)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return answer, context.Cause(ctx)
+	case err != nil:
+		return answer, fmt.Errorf("the verifier stopped answering: %w", err)
+	case answer.Fault != nil:
+		return answer, answer.Fault
+	}
+	return answer, nil
 }

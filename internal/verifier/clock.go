@@ -12,3 +12,11 @@ type clock interface {
 type monotonicClock struct{ epoch time.Time }
 
 func (c monotonicClock) Now() time.Duration { return time.Since(c.epoch) }
+
+// spin waits without giving up the CPU.
+func spin(c clock, d time.Duration) {
+	end := c.Now() + d
+	for c.Now() < end {
+		continue
+	}
+}

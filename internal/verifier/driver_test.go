@@ -3,6 +3,8 @@ package verifier
 import (
 	"errors"
 	"testing"
+	"time"
+	"unsafe"
 
 	"github.com/kbench-dev/kbench/internal/arena"
 	"github.com/kbench-dev/kbench/internal/problem"
@@ -75,6 +77,43 @@ func TestOnlyTheFirstCallsGetTheBuildTimeout(t *testing.T) {
 	loadsForEver := doubling(ms).on(arena.Load, func(w *fakeWorker) { w.hung = true })
 	f = expectFault(t, r.failure(loadsForEver), finding{problem.Candidate, report.Timeout, report.StageLoad, "", "200ms"})
 	equal(t, "limit", *f.Failure.Limit, "limits.run.timeout")
+}
+
+// slowPeer is a peer and a clock that allocate nothing. It answers 10 ms after each thaw.
+type slowPeer struct {
+	header   *header
+	now, due time.Duration
+}
+
+func (a *slowPeer) Now() time.Duration {
+	a.now += ms / 4
+	if a.now > a.due {
+		a.header.done = a.header.token
+	}
+	return a.now
+}
+
+func (a *slowPeer) Thaw() error {
+	a.due = a.now + 10*ms
+	a.header.done = 0
+	return nil
+}
+
+func (*slowPeer) Freeze() error           { return nil }
+func (*slowPeer) Frozen() (bool, error)   { return true, nil }
+func (*slowPeer) Gone(time.Duration) bool { return false }
+
+func TestNothingIsAllocatedOnTheClock(t *testing.T) {
+	_, a := newArena(t, arena.HeaderSize)
+	worker := &slowPeer{header: (*header)(unsafe.Pointer(&a.Data[0]))}
+	d := &driver{arena: a, peer: worker, clock: worker}
+	allocations := testing.AllocsPerRun(10, func() {
+		elapsed, err := d.run(arena.Request{Op: arena.Call}, limit{timeout: time.Second})
+		if err != nil || elapsed < 10*ms {
+			t.Fatal(elapsed, err)
+		}
+	})
+	equal(t, "allocations", allocations, 0)
 }
 
 func TestARunnerThatDiesBeforeItStarts(t *testing.T) {

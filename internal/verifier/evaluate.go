@@ -9,7 +9,6 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
-	"github.com/kbench-dev/kbench/internal/stats"
 )
 
 const (
@@ -24,199 +23,148 @@ const (
 	leastChecked = 100
 )
 
-// evaluation is one candidate's turn.
+// evaluation is one candidate's turn. The labels with which it derives seeds, and the
+// order of its windows, decide what a recorded seed replays.
 type evaluation struct {
-	*bench
+	server   *server
 	seed     problem.Seed
-	overhead time.Duration
-	warnings []string
 	timed    []*timedCase
+	warnings []string
 }
 
-// timedCase gathers one case's measurements.
-type timedCase struct {
-	*testCase
-	perCall [2]float64 // estimates in nanoseconds, by side
-	calls   [2]int     // in a window, by side
-	times   [][2]timing
-	extra   time.Duration // billed on top of each of the candidate's windows
-	checked int
-}
-
-func (b *bench) evaluate(seed problem.Seed) (*Result, error) {
-	e := &evaluation{bench: b, seed: seed}
-	b.poisons, b.last = 0, e
-	if err := b.construct(seed, problem.Reference, problem.Candidate); err != nil {
+// evaluate loads a candidate, checks it, times it and concludes.
+func (s *server) evaluate(candidate Worker, seed problem.Seed) (*Result, error) {
+	if err := s.attach(problem.Candidate, candidate); err != nil {
 		return nil, err
 	}
-	for _, c := range b.cases {
-		if c.Timed {
-			e.timed = append(e.timed, &timedCase{testCase: c})
-		} else if !c.IsVariant() {
-			if err := e.checkEdge(c); err != nil {
-				return nil, err
-			}
-		}
-	}
-	timed := e.timed
-	b.stage = report.StageWarmUp
-	if err := e.measureOverhead(timed[0].testCase); err != nil {
+	e := &evaluation{server: s, seed: seed}
+	s.last = e
+	s.windows = 0 // so that a replay meets the same poisons
+	if err := s.constructModels(seed, problem.Reference, problem.Candidate); err != nil {
 		return nil, err
 	}
-	for _, c := range timed {
-		if err := e.calibrate(c); err != nil {
-			return nil, err
-		}
-	}
-	for _, c := range b.cases {
-		if c.IsVariant() && !c.dropped {
-			if err := e.checkEdge(c); err != nil {
-				return nil, err
-			}
-		}
-	}
-	b.stage = report.StageTiming
-	rounds := e.rounds(timed)
-	if err := e.time(timed, rounds, "round"); err != nil {
+	if err := e.checkCases(isEdge); err != nil {
 		return nil, err
 	}
-	for i := 0; i < maxResizes && e.lengthen(timed); i++ {
-		if err := e.time(timed, rounds, fmt.Sprint("longer", i)); err != nil {
-			return nil, err
-		}
+	if err := e.warmUp(); err != nil {
+		return nil, err
 	}
-	// A candidate that stalls its warm-up gets short windows, which may suit the
-	// caches better. If it then turns out not to be slow, it is timed like the reference.
-	if unequal := slices.DeleteFunc(slices.Clone(timed), func(c *timedCase) bool { return !c.stalled(e.overhead) }); len(unequal) > 0 {
-		for _, c := range unequal {
-			c.calls[problem.Candidate] = c.calls[problem.Reference]
-		}
-		if err := e.time(timed, rounds, "again"); err != nil {
-			return nil, err
-		}
+	if err := e.checkCases(isUsableVariant); err != nil {
+		return nil, err
 	}
-	return e.judge(timed), nil
+	if err := e.measure(); err != nil {
+		return nil, err
+	}
+	return e.conclude(), nil
 }
 
-// checkEdge runs an edge case once under each poison.
-func (e *evaluation) checkEdge(c *testCase) error {
-	e.stage = report.StageCheck
-	n, timeout := 1, e.warmUpLimit()
-	for i := range poisons {
-		times, _, err := e.pair(c, e.seed.Derive("edge", c.index, i), [2]int{n, n}, problem.Candidate, timeout, n, 0)
-		if err != nil {
-			return err
-		}
-		if timeout = e.windowLimit(); max(times[problem.Reference].billed, times[problem.Candidate].billed) < 2*time.Millisecond {
-			n = min(8, c.capacity)
-		}
-	}
-	return nil
-}
-
-// pair runs both sides on one window of fresh inputs, and checks the candidate's
-// calls. Those that the reference did not make are checked off the clock, up to a
-// total of want. A user's verifier rules on no more than least.
-func (e *evaluation) pair(c *testCase, seed problem.Seed, n [2]int, leader problem.Side, timeout limit, least, want int) (times [2]timing, checked int, err error) {
-	w, err := e.draw(c, seed, max(n[problem.Reference], n[problem.Candidate]))
-	if err != nil {
-		return times, 0, err
-	}
-	selected := [2]calls{first(n[problem.Reference]), first(n[problem.Candidate])}
-	shared, rest := first(n[problem.Candidate]), calls{}
-	if n[problem.Candidate] > n[problem.Reference] {
-		// The candidate cannot learn which of its calls these are.
-		order := w.random.Perm(n[problem.Candidate])[:min(max(want, n[problem.Reference]), n[problem.Candidate])]
-		shared, rest = pick(order[:n[problem.Reference]]), pick(order[n[problem.Reference]:])
-		selected[problem.Reference] = shared
-	}
-	for _, side := range []problem.Side{leader, 1 - leader} {
-		if times[side], err = w.run(side, selected[side], timeout); err != nil {
-			return times, 0, err
-		}
-	}
-	for i, part := range []calls{shared, rest} {
-		if part.n > 0 && (i > 0 || e.Oracle) {
-			err = w.believe(part, timeout)
-		}
-		if err != nil {
-			return times, 0, err
-		}
-		more, err := w.compare(part, max(least-checked, 1))
-		if checked += more; err != nil {
-			return times, 0, err
-		}
-	}
-	if e.stage != report.StageTiming {
-		if name := w.changedInput(); name != "" {
-			e.warn("it overwrites its input %s, which a real caller may still need", name)
-		}
-	}
-	return times, checked, w.checkBounds(problem.Candidate, n[problem.Candidate])
-}
-
-func (e *evaluation) warn(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(e.warnings, warning) {
+func (e *evaluation) warn(warning string) {
+	if !slices.Contains(e.warnings, warning) {
 		e.warnings = append(e.warnings, warning)
 	}
 }
 
-// measureOverhead times empty windows on the reference, whose runner can be trusted.
-func (e *evaluation) measureOverhead(c *testCase) error {
-	w := e.newWindow(c, e.seed.Derive("overhead"), 1)
-	var samples []float64
-	for range 15 {
-		// Before a real window the worker's CPU has been idle, and takes longer to wake.
-		for start := e.machine.clock.Now(); e.machine.clock.Now()-start < 300*time.Microsecond; {
-			continue
+func isEdge(c *testCase) bool          { return !c.spec.Timed && !c.spec.IsVariant() }
+func isUsableVariant(c *testCase) bool { return c.spec.IsVariant() && !c.dropped }
+
+func (e *evaluation) checkCases(chosen func(*testCase) bool) error {
+	e.server.stage = report.StageCheck
+	for _, c := range e.server.cases {
+		if chosen(c) {
+			if err := e.checkCase(c); err != nil {
+				return err
+			}
 		}
-		t, err := w.run(problem.Reference, first(0), e.warmUpLimit())
-		if err != nil {
-			return err
-		}
-		samples = append(samples, float64(t.billed))
 	}
-	e.overhead = time.Duration(stats.Median(samples))
 	return nil
 }
 
-// rounds depends on the spec and the reference alone.
-func (e *evaluation) rounds(timed []*timedCase) int {
-	if e.Rounds > 0 {
-		return e.Rounds
+// checkCase runs a case that is not timed, once under each poison. A quick case gets several calls.
+func (e *evaluation) checkCase(c *testCase) error {
+	const quick, quickCalls = 2 * time.Millisecond, 8
+	calls, l := 1, e.server.warmUpLimit
+	for i := range poisons {
+		times, _, err := e.runTrial(trial{
+			testCase: c, seed: e.seed.Derive("edge", c.index, i),
+			calls: [2]int{calls, calls}, leader: problem.Candidate, limit: l, rulings: calls,
+		})
+		if err != nil {
+			return err
+		}
+		l = e.server.windowLimit
+		if max(times[problem.Reference].billed, times[problem.Candidate].billed) < quick {
+			calls = min(quickCalls, c.capacity)
+		}
 	}
-	var round float64
-	for _, c := range timed {
-		round += c.perCall[problem.Reference]
+	return nil
+}
+
+// measure runs the rounds, and runs them all again if the warm-up sized some windows wrongly.
+func (e *evaluation) measure() error {
+	e.server.stage = report.StageTiming
+	rounds := e.chooseRounds()
+	if err := e.runRounds(rounds, "round"); err != nil {
+		return err
 	}
-	if time.Duration(round) < slowRound {
+	for i := range maxResizes {
+		if !lengthenShortWindows(e.timed) {
+			break
+		}
+		if err := e.runRounds(rounds, fmt.Sprint("longer", i)); err != nil {
+			return err
+		}
+	}
+	if equalizeStalled(e.timed) {
+		return e.runRounds(rounds, "again")
+	}
+	return nil
+}
+
+// chooseRounds depends on the spec and the reference alone.
+func (e *evaluation) chooseRounds() int {
+	if rounds := e.server.problem.Rounds; rounds > 0 {
+		return rounds
+	}
+	var roundNs float64
+	for _, c := range e.timed {
+		roundNs += c.roughNs[problem.Reference]
+	}
+	if time.Duration(roundNs) < slowRound {
 		return defaultRounds
 	}
-	e.warn("the reference is slow, so there were only %d rounds; set `rounds` for a narrower interval", slowRounds)
+	e.warn(fmt.Sprintf("the reference is slow, so there were only %d rounds; set `rounds` for a narrower interval", slowRounds))
 	return slowRounds
 }
 
-// time runs the rounds. In each case, each side leads in half of them.
-func (e *evaluation) time(timed []*timedCase, rounds int, label string) error {
+// runRounds replaces all earlier measurements. The cases come in a new order in each
+// round, and in each case, each side leads in half of the rounds.
+func (e *evaluation) runRounds(rounds int, label string) error {
 	random := rand.New(rand.NewChaCha8(e.seed.Derive(label, "order")))
-	leaders := make([][]int, len(timed))
-	for i, c := range timed {
-		leaders[i], c.times, c.checked = random.Perm(roundUp(rounds, 2)), nil, 0
+	draws := make([][]int, len(e.timed)) // by case and round; the parity says who leads
+	for i, c := range e.timed {
+		draws[i] = random.Perm(roundUp(rounds, 2))
+		c.rounds = nil
+		c.checked = 0
 	}
-	for round := range rounds {
-		for _, i := range random.Perm(len(timed)) {
-			c := timed[i]
-			least := int(math.Ceil(leastChecked / float64(rounds)))
-			want := max(least, c.calls[problem.Reference]+int(float64(checkBudget)/c.perCall[problem.Reference]))
-			times, checked, err := e.pair(c.testCase, e.seed.Derive(label, c.index, round), c.calls, problem.Side(leaders[i][round]%2), e.windowLimit(), least, want)
+	leastPerRound := int(math.Ceil(leastChecked / float64(rounds)))
+	for number := range rounds {
+		for _, i := range random.Perm(len(e.timed)) {
+			c := e.timed[i]
+			affordable := c.calls[problem.Reference] + int(float64(checkBudget)/c.roughNs[problem.Reference])
+			times, checked, err := e.runTrial(trial{
+				testCase: c.testCase, seed: e.seed.Derive(label, c.testCase.index, number),
+				calls: c.calls, leader: problem.Side(draws[i][number] % 2), limit: e.server.windowLimit,
+				sample: max(leastPerRound, affordable), rulings: leastPerRound,
+			})
 			if err != nil {
 				return err
 			}
-			c.times, c.checked = append(c.times, times), c.checked+checked
+			c.rounds = append(c.rounds, times)
+			c.checked += checked
 		}
 	}
-	for _, c := range timed {
-		c.extra = excess(c.times)
+	for _, c := range e.timed {
+		c.steadyExtra = c.level.steadyExtra(c.rounds)
 	}
 	return nil
 }

@@ -4,6 +4,11 @@
 //
 // The task gets nothing from the host but one socket, over which come requests
 // and the descriptors of arenas and freezers.
+//
+// A server answers those requests. What varies between problems is chosen once, when it
+// opens: a level says how a window is timed, inputs says where the inputs come from, and
+// each argument's codec says how it lies in memory. An evaluation is a series of trials,
+// in each of which both sides run one window. A driver holds the clock around each worker.
 package verifier
 
 import (
@@ -23,7 +28,7 @@ import (
 
 // Setup is all that the verifier knows of a spec.
 type Setup struct {
-	problem.Problem
+	Problem       problem.Problem
 	WarmUpTimeout time.Duration // for the first call of each case
 	WindowTimeout time.Duration
 }
@@ -47,8 +52,15 @@ type Result struct {
 	Estimate report.Estimate
 	Cases    []report.Case
 	Warnings []string
-	// Suspect is set at the audited level if the reference was much slower than usual.
+	// Suspect is set if the reference was much slower than usual, at a level whose Guards have Recheck.
 	Suspect bool
+}
+
+// Slowdown compares the reference's times in the last evaluation with its times
+// since the candidate was killed. Each field is a ratio for the case where it is greatest.
+type Slowdown struct {
+	WithCandidate float64 // while it lived, over now
+	Lasting       float64 // now, over when the reference was last timed alone
 }
 
 type op int
@@ -90,14 +102,18 @@ func send(conn *net.UnixConn, message any, files ...*os.File) error {
 		return err
 	}
 	var fds []int
-	var rights []byte
 	for _, f := range files {
 		fds = append(fds, int(f.Fd()))
+	}
+	var rights []byte
+	if len(fds) > 0 {
 		rights = unix.UnixRights(fds...)
 	}
-	if _, _, err = conn.WriteMsgUnix(binary.BigEndian.AppendUint32(nil, uint32(len(body))), rights, nil); err == nil {
-		_, err = conn.Write(body)
+	length := binary.BigEndian.AppendUint32(nil, uint32(len(body)))
+	if _, _, err := conn.WriteMsgUnix(length, rights, nil); err != nil {
+		return err
 	}
+	_, err = conn.Write(body)
 	return err
 }
 

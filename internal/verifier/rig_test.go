@@ -217,7 +217,7 @@ func refusal(inCase, message string) finding {
 	return finding{problem.Reference, report.SpecRefused, report.StageCheck, inCase, "kbench.yaml:11: " + message}
 }
 
-func expectFault(t *testing.T, err error, want finding) *Fault {
+func expectFault(t *testing.T, err error, want finding) Fault {
 	t.Helper()
 	f, ok := errors.AsType[*Fault](err)
 	if !ok {
@@ -229,7 +229,7 @@ func expectFault(t *testing.T, err error, want finding) *Fault {
 	}
 	equal(t, "fault", got, want)
 	matches(t, f.Error(), want.message)
-	return f
+	return *f
 }
 
 func expectResult(t *testing.T, got *Result, reason report.Reason, message string, warnings ...string) {

@@ -1,9 +1,7 @@
 package verifier
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/kbench-dev/kbench/internal/problem"
@@ -11,177 +9,168 @@ import (
 	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
-// No candidate ever sees the self-test's inputs, so they can be the same in every
-// run. So then are the default tolerances, and whether a spec is refused.
+// No candidate ever sees the self-test's inputs, so they can be the same in every run.
+// The default tolerances, and whether a spec is refused, are then the same too.
 var selfTestSeed problem.Seed
 
 // selfTest sets each case's tolerances, and refuses a spec whose verdicts would mean nothing.
-func (b *bench) selfTest() error {
-	if err := b.construct(selfTestSeed, problem.Reference); err != nil {
+func (s *server) selfTest() error {
+	if err := s.constructModels(selfTestSeed, problem.Reference); err != nil {
 		return err
 	}
-	b.stage = report.StageCheck
-	for _, c := range b.cases {
-		err := b.survey(c)
-		if err == nil {
-			err = b.checkAgreement(c)
-		}
-		if f, ok := errors.AsType[*Fault](err); ok && c.IsVariant() && (f.Reason == report.WrongOutput || f.Reason == report.SpecRefused) {
+	s.stage = report.StageCheck
+	for _, c := range s.cases {
+		err := s.testReference(c)
+		if c.spec.IsVariant() && cannotCope(err) {
 			c.dropped = true
 		} else if err != nil {
 			return err
 		}
 	}
-	for _, c := range b.cases {
-		if c.Timed && !b.AllowTrivial {
-			if err := b.checkTrivial(c); err != nil {
+	if !s.problem.AllowTrivial {
+		for _, c := range s.timedCases() {
+			if err := s.checkTrivial(c); err != nil {
 				return err
 			}
 		}
 	}
-	if b.Level == problem.Audited {
-		return b.timeUsual()
-	}
-	return nil
+	return s.level.afterSelfTest(s)
 }
 
-// inputSets is higher for small outputs, of which one set says little.
-func (b *bench) inputSets(c *testCase) int {
-	for i, arg := range c.args {
-		if arg.IsOutput() && !arg.Stream && c.Bindings[i].Bytes/arg.Type.Size() < 64 && callBytes(&b.Problem, c.Case) < 1<<28 {
-			return 15
-		}
+func (s *server) testReference(c *testCase) error {
+	if err := s.survey(c); err != nil {
+		return err
+	}
+	return s.checkAgreement(c)
+}
+
+// cannotCope reports whether err says that the reference lives, but has no usable answer.
+func cannotCope(err error) bool {
+	f, ok := errors.AsType[*Fault](err)
+	return ok && (f.Reason == report.WrongOutput || f.Reason == report.SpecRefused)
+}
+
+// inputSets is higher for small outputs, of which one set says little, unless the inputs are huge.
+func (s *server) inputSets(c *testCase) int {
+	hasSmallOutput := slices.ContainsFunc(c.outputs, func(a *argument) bool { return a.codec.small() })
+	if hasSmallOutput && callBytes(s.problem, c.spec) < 256<<20 {
+		return 15
 	}
 	return 3
 }
 
-// solo has the reference compute the true outputs of one input set.
-func (b *bench) solo(c *testCase, set int) (*window, error) {
-	w, err := b.draw(c, selfTestSeed.Derive(c.index, set), 1)
+// solveSet returns a window of one call, on the numbered input set, with the
+// expected outputs in the reference's first slot.
+func (s *server) solveSet(c *testCase, set int) (*window, error) {
+	w, err := s.draw(c, selfTestSeed.Derive(c.index, set), 1)
 	if err != nil {
 		return nil, err
 	}
-	timeout := b.windowLimit()
+	l := s.windowLimit
 	if set == 0 {
-		timeout = b.warmUpLimit()
+		l = s.warmUpLimit
 	}
-	if err := w.believe(first(1), timeout); err != nil {
+	if err := w.computeExpected(first(1), l); err != nil {
 		return nil, err
 	}
-	if fault, ok := errors.AsType[*Fault](w.checkBounds(problem.Reference, 1)); ok {
-		return nil, c.refuse("make the shapes and the order of args match the reference's signature", "the reference %s", fault.Message)
+	if err := w.checkBounds(problem.Reference, 1); err != nil {
+		return nil, c.refuse("make the shapes and the order of args match the reference's signature", "the reference %s", err)
 	}
 	return w, nil
 }
 
-func (c *testCase) refuse(hint, format string, args ...any) *Fault {
-	return &Fault{Reason: report.SpecRefused, Hint: hint, Message: c.Where + ": " + fmt.Sprintf(format, args...)}
-}
-
-// survey learns how large a case's outputs are, and so its tolerances.
-func (b *bench) survey(c *testCase) error {
+// survey learns how large a case's data is, and so its capacity and its tolerances.
+func (s *server) survey(c *testCase) error {
 	magnitudes := make([]tensor.Magnitudes, len(c.args))
-	for set := range b.inputSets(c) {
-		w, err := b.solo(c, set)
+	for set := range s.inputSets(c) {
+		w, err := s.solveSet(c, set)
 		if err != nil {
 			return err
 		}
-		for i, arg := range c.args {
-			if arg.Kind == problem.Scalar {
+		for _, arg := range c.buffers {
+			data := w.data(problem.Reference, arg, 0)
+			c.capacity = min(c.capacity, arg.codec.maxCalls(data))
+			if !arg.isOutput || !arg.elementType.IsFloat() {
 				continue
 			}
-			switch array := w.array(problem.Reference, i, 0); {
-			case arg.Stream: // leave room for inputs several times as long
-				c.capacity = max(1, min(c.capacity, StreamBytes/(8*len(array)+1)))
-			case !arg.IsOutput() || !arg.Type.IsFloat():
-			case c.IsVariant() && !tensor.AllFinite(array, arg.Type):
+			if c.spec.IsVariant() && !tensor.AllFinite(data, arg.elementType) {
 				return c.refuse("", "the outputs are not finite")
-			default:
-				magnitudes[i].Add(array, arg.Type)
 			}
+			magnitudes[arg.index].Add(data, arg.elementType)
 		}
 	}
-	for i, binding := range c.Bindings {
-		c.tolerances[i] = tensor.Tolerance{Rtol: binding.Rtol, Atol: *cmp.Or(binding.Atol, new(binding.Rtol*magnitudes[i].Median()))}
+	for _, arg := range c.outputs {
+		arg.tolerance.Rtol = arg.binding.Rtol
+		if arg.binding.Atol != nil {
+			arg.tolerance.Atol = *arg.binding.Atol
+		} else {
+			arg.tolerance.Atol = arg.binding.Rtol * magnitudes[arg.index].Median()
+		}
 	}
 	return nil
 }
 
-// outputs copies the reference's answer over saved, whose memory it reuses.
-func (w *window) outputs(saved [][]byte) [][]byte {
-	if saved == nil {
-		saved = make([][]byte, len(w.args))
+// savedOutputs is a copy of one call's outputs, by the index of each argument. It outlives its window.
+type savedOutputs map[int][]byte
+
+// save copies the outputs in the reference's first slot, into the memory of the last copy.
+func (s savedOutputs) save(w *window) {
+	for _, arg := range w.testCase.outputs {
+		s[arg.index] = append(s[arg.index][:0], w.data(problem.Reference, arg, 0)...)
 	}
-	for i, arg := range w.args {
-		if arg.IsOutput() {
-			saved[i] = append(saved[i][:0], w.array(problem.Reference, i, 0)...)
-		}
-	}
-	return saved
 }
 
-// checkAgreement repeats one input set under each poison, so an element that the
-// reference leaves unwritten disagrees too. The last time, it runs as it will be timed.
-func (b *bench) checkAgreement(c *testCase) error {
-	var earlier [][]byte
+func (s savedOutputs) get(arg *argument) []byte { return s[arg.index] }
+
+// checkAgreement repeats one input set under each poison, so an element that the reference
+// leaves unwritten disagrees too. With an oracle, the last turn runs the reference as it will be timed.
+func (s *server) checkAgreement(c *testCase) error {
+	earlier := savedOutputs{}
 	for turn := range poisons {
-		w, err := b.solo(c, 1)
-		timed := turn == len(poisons)-1 && b.Oracle
-		if err == nil && timed {
-			_, err = w.run(problem.Reference, first(1), b.warmUpLimit())
-		}
-		if err == nil && earlier != nil {
-			err = w.agrees(earlier, timed)
-		}
+		w, err := s.solveSet(c, 1)
 		if err != nil {
 			return err
 		}
-		earlier = w.outputs(earlier)
+		againstOracle := s.problem.Oracle && turn == len(poisons)-1
+		if againstOracle {
+			if _, err := w.run(problem.Reference, first(1), s.warmUpLimit); err != nil {
+				return err
+			}
+		}
+		if turn > 0 {
+			if err := s.checkAgainstEarlier(w, earlier.get, againstOracle); err != nil {
+				return err
+			}
+		}
+		earlier.save(w)
 	}
 	return nil
 }
 
-func (w *window) agrees(earlier [][]byte, timed bool) error {
-	if w.bench.HasChecker {
-		ruling, err := w.rule(0, 0, func(arg int) []byte { return earlier[arg] })
+// checkAgainstEarlier refuses a reference whose first slot differs from its earlier answer to the same inputs.
+func (s *server) checkAgainstEarlier(w *window, earlier outputs, againstOracle bool) error {
+	c, latest := w.testCase, w.outputsOf(problem.Reference, 0)
+	if s.checker != nil {
+		ruling, err := s.checker.rule(w, 0, earlier, latest)
 		if err != nil || ruling.Correct {
 			return err
 		}
-		return w.refuse("mend the verifier or the reference", "the spec's verifier rejects the reference's own answer in case %s: %s", w.Name, ruling.Message)
+		return c.refuse("mend the verifier or the reference",
+			"the spec's verifier rejects the reference's own answer in case %s: %s", c.spec.Name, ruling.Message)
 	}
-	for i, arg := range w.args {
-		if !arg.IsOutput() {
-			continue
-		}
-		got := w.array(problem.Reference, i, 0)
-		switch at := w.firstMismatch(i, got, earlier[i]); {
-		case at < 0:
-		case timed:
-			return w.refuse("raise `tolerance`", "the baseline itself disagrees with the oracle: %s", w.mismatch(i, at, got, earlier[i]).Message)
-		case !(w.bench.Inputs >= problem.FromReference) && w.poisoned(got[at*arg.Type.Size():][:arg.Type.Size()]):
-			return w.refuse("outputs start poisoned: write every element, or declare the array `inout`",
-				"the reference does not set %s in case %s", w.element(i, at), w.Name)
-		default:
-			return w.refuse("make it depend on its inputs alone, and its inputs on the seed alone, or raise `tolerance`",
-				"the reference disagrees with itself in case %s: on the same inputs, %s was %s and then %s",
-				w.Name, w.element(i, at), w.format(i, earlier[i], at), w.format(i, got, at))
-		}
+	m := c.firstMismatch(latest, earlier)
+	if m == nil {
+		return nil
 	}
-	return nil
-}
-
-// timeUsual learns how fast the reference is while no candidate is alive.
-func (b *bench) timeUsual() error {
-	e := &evaluation{bench: b, seed: selfTestSeed}
-	for _, c := range slices.DeleteFunc(slices.Clone(b.cases), func(c *testCase) bool { return !c.Timed }) {
-		timed := &timedCase{testCase: c, calls: [2]int{1, 1}}
-		for range 2 {
-			var err error
-			if c.usual, err = e.timeAlone(timed, 3); err != nil {
-				return err
-			}
-			timed.calls = callsPerWindow([2]float64{c.usual, c.usual}, e.windowTarget(), c.capacity)
-		}
+	if againstOracle {
+		return c.refuse("raise `tolerance`", "the baseline itself disagrees with the oracle: %s", w.explain(m).Message)
 	}
-	return nil
+	codec := m.arg.codec
+	if s.inputs.traits().callsUseSlots && m.holdsPoison(w.poison) {
+		return c.refuse("outputs start poisoned: write every element, or declare the array `inout`",
+			"the reference does not set %s in case %s", codec.locate(m.index), c.spec.Name)
+	}
+	return c.refuse("make it depend on its inputs alone, and its inputs on the seed alone, or raise `tolerance`",
+		"the reference disagrees with itself in case %s: on the same inputs, %s was %s and then %s",
+		c.spec.Name, codec.locate(m.index), codec.format(m.want, m.index), codec.format(m.got, m.index))
 }

@@ -1,209 +1,137 @@
 package verifier
 
 import (
-	"encoding/binary"
-	"encoding/json"
 	"math/rand/v2"
 	"time"
 
 	"github.com/kbench-dev/kbench/internal/arena"
 	"github.com/kbench-dev/kbench/internal/problem"
-	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
-// As floats these bytes are NaN, huge, and huge and negative. With only one of them,
-// code that reads its output before writing it could pass.
-var poisons = [...]byte{0xff, 0x7a, 0xfa}
-
-// lengthBytes is the size of a stream's length.
-const lengthBytes = 8
-
-// window is a set of fresh inputs, drawn into the verifier's own memory.
+// window is a set of fresh inputs, drawn into the server's private memory. Calls count
+// from its first input, and slots from its start in an arena: a side that makes only
+// some of the calls has them in its first slots.
 type window struct {
-	*testCase
-	bench  *bench
-	n      int // calls drawn
-	random *rand.Rand
-	staged layout // in bench.inputs
-	placed layout // in either arena
-	poison byte
+	server   *server
+	testCase *testCase
+	n        int        // calls drawn
+	random   *rand.Rand // for the window's secret choices; a seed replays them only if their order stays
+	poison   byte
+
+	privateLayout layout
+	arenaLayout   layout // the same in both arenas
 }
 
-// draw makes the inputs of n calls. A call's inputs depend on the seed and its
-// position alone, so a replay meets them again even if it picks another n.
-func (b *bench) draw(c *testCase, seed problem.Seed, n int) (*window, error) {
-	w := b.newWindow(c, seed, n)
-	if b.Inputs >= problem.FromReference {
-		return w, w.generate(seed)
+// draw returns a window with the inputs of n calls.
+func (s *server) draw(c *testCase, seed problem.Seed, n int) (*window, error) {
+	w := s.newWindow(c, seed, n)
+	if err := s.inputs.draw(w, seed); err != nil {
+		return nil, err
 	}
-	for i, arg := range c.args {
-		if !arg.IsInput() {
-			continue
-		}
-		generator := tensor.NewGenerator(seed.Derive("input", i))
-		for call := range n {
-			generator.Fill(w.input(i, call), arg.Type, c.Bindings[i].Fill)
-			fill(w.staged.span(b.inputs, i, call, 1)[c.Bindings[i].Bytes:], w.poison)
-		}
-	}
-	if b.Inputs == problem.Drawn {
-		return w, nil
-	}
-	w.place(problem.Reference, first(n))
-	return w, w.prepare(problem.Seed{}, func(arg int) int { return arg })
+	return w, nil
 }
 
-func (b *bench) newWindow(c *testCase, seed problem.Seed, n int) *window {
-	b.current = c
-	w := &window{testCase: c, bench: b, n: n, random: rand.New(rand.NewChaCha8(seed.Derive("choices")))}
-	w.poison, b.poisons = poisons[b.poisons%len(poisons)], b.poisons+1
+// newWindow returns a window with room for n calls. It takes the place of the last one.
+func (s *server) newWindow(c *testCase, seed problem.Seed, n int) *window {
+	s.current = c
+	w := &window{
+		server: s, testCase: c, n: n,
+		random: rand.New(rand.NewChaCha8(seed.Derive("choices"))),
+		poison: poisons[s.windows%len(poisons)],
+	}
+	s.windows++
+
 	var end int
-	w.staged, end = c.layout(arena.HeaderSize, n)
+	w.privateLayout, end = newLayout(c, arena.HeaderSize, n)
 	// Moving about the arena turns the luck of its pages into noise between rounds.
-	w.placed, _ = c.layout(arena.HeaderSize*(1+w.random.IntN((len(b.inputs)-end)/arena.HeaderSize+1)), n)
+	const step = 4096
+	shift := step * w.random.IntN((len(s.private)-end)/step+1)
+	w.arenaLayout, _ = newLayout(c, arena.HeaderSize+shift, n)
 	return w
 }
 
-// generate has the reference's worker make the inputs: with get_inputs, or with
-// a program that reads a request as its own input and prints a call's.
-func (w *window) generate(seed problem.Seed) error {
-	if !w.args[0].Stream {
-		return w.prepare(seed.Derive("inputs"), func(arg int) int { return arg })
-	}
-	for call := range w.n {
-		callSeed := seed.Derive("inputs", call)
-		// 53 bits stay exact in languages whose only numbers are doubles.
-		request, err := json.Marshal(map[string]any{"seed": binary.BigEndian.Uint64(callSeed[:]) >> 11, "case": w.Vars})
-		if err != nil {
-			return err
-		}
-		w.store(w.staged.span(w.bench.inputs, 0, call, 1), 0, append(request, '\n'))
-	}
-	w.place(problem.Reference, first(w.n))
-	return w.prepare(problem.Seed{}, func(int) int { return 1 })
+func (w *window) privateSlots(arg *argument) slots {
+	return w.privateLayout.slots(w.server.private, arg)
 }
 
-// prepare runs the reference's Prepare, and takes each input from the argument that from names.
-func (w *window) prepare(seed problem.Seed, from func(arg int) int) error {
-	request := w.request(arena.Prepare, w.n)
-	request.Seed = seed
-	// Untimed, and it may be far slower than the entry.
-	if _, err := w.bench.workers[problem.Reference].run(request, w.bench.warmUpLimit()); err != nil {
-		return err
-	}
-	for i, arg := range w.args {
-		for call := 0; call < w.n && arg.IsInput(); call++ {
-			w.store(w.staged.span(w.bench.inputs, i, call, 1), i, w.array(problem.Reference, from(i), call))
-		}
-	}
-	return nil
-}
-
-// store writes an argument's data into a slot.
-func (w *window) store(slot []byte, arg int, data []byte) {
-	if w.args[arg].Stream {
-		binary.NativeEndian.PutUint64(slot, uint64(copy(slot[lengthBytes:], data)))
-	} else {
-		fill(slot[copy(slot, data):], w.poison)
-	}
-}
-
-// load returns an argument's data from a slot. A stream's length is never trusted to fit.
-func (w *window) load(slot []byte, arg int) []byte {
-	if w.args[arg].Stream {
-		return slot[lengthBytes:][:min(binary.NativeEndian.Uint64(slot), uint64(len(slot)-lengthBytes))]
-	}
-	return slot[:w.Bindings[arg].Bytes]
+func (w *window) arenaSlots(side problem.Side, arg *argument) slots {
+	return w.arenaLayout.slots(w.server.arenas[side].Data, arg)
 }
 
 // input returns an argument as it was drawn.
-func (w *window) input(arg, call int) []byte {
-	return w.load(w.staged.span(w.bench.inputs, arg, call, 1), arg)
+func (w *window) input(arg *argument, call int) []byte {
+	return arg.codec.load(w.privateSlots(arg).at(call))
 }
 
-// array returns an argument as a side left it.
-func (w *window) array(side problem.Side, arg, slot int) []byte {
-	return w.load(w.placed.span(w.bench.arenas[side].Data, arg, slot, 1), arg)
+func (w *window) setInput(arg *argument, call int, data []byte) {
+	arg.codec.store(w.privateSlots(arg).at(call), data, w.poison)
 }
 
-// calls selects some of a window's calls: those in picks, or else the first n.
-type calls struct {
+// data returns an argument as a side left it.
+func (w *window) data(side problem.Side, arg *argument, slot int) []byte {
+	return arg.codec.load(w.arenaSlots(side, arg).at(slot))
+}
+
+// outputs gives the outputs of one call.
+type outputs func(*argument) []byte
+
+// outputsOf returns the outputs that a side left in a slot.
+func (w *window) outputsOf(side problem.Side, slot int) outputs {
+	return func(arg *argument) []byte { return w.data(side, arg, slot) }
+}
+
+// selection is some of a window's calls: those in picks, or else the first n.
+type selection struct {
 	n     int
 	picks []int
 }
 
-func first(n int) calls      { return calls{n: n} }
-func pick(picks []int) calls { return calls{len(picks), picks} }
+func first(n int) selection      { return selection{n: n} }
+func pick(picks []int) selection { return selection{n: len(picks), picks: picks} }
 
-func (c calls) at(i int) int {
-	if c.picks == nil {
-		return i
+// call returns the call that goes in a slot.
+func (s selection) call(slot int) int {
+	if s.picks == nil {
+		return slot
 	}
-	return c.picks[i]
+	return s.picks[slot]
 }
 
-// place copies the selected inputs to the first slots of an arena, and poisons the rest of those slots.
-func (w *window) place(side problem.Side, selected calls) {
-	memory := w.bench.arenas[side].Data
-	for i, arg := range w.args {
+// place copies the selected calls' inputs to the first slots of an arena, and blanks their other arguments.
+func (w *window) place(side problem.Side, selected selection) {
+	for _, arg := range w.testCase.buffers {
+		to := w.arenaSlots(side, arg)
 		switch {
-		case arg.Kind == problem.Scalar:
-		case !arg.IsInput() && !arg.Stream:
-			fill(w.placed.span(memory, i, 0, selected.n), w.poison)
-		case selected.picks == nil && !arg.Stream:
-			copy(w.placed.span(memory, i, 0, selected.n), w.staged.span(w.bench.inputs, i, 0, selected.n))
+		case !arg.isInput:
+			arg.codec.blank(to, selected.n, w.poison)
+		case selected.picks == nil:
+			arg.codec.copyFirst(to, w.privateSlots(arg), selected.n)
 		default:
-			for slot := range selected.n {
-				var data []byte
-				if arg.IsInput() {
-					data = w.input(i, selected.at(slot))
-				}
-				w.store(w.placed.span(memory, i, slot, 1), i, data)
+			for slot, call := range selected.picks {
+				arg.codec.store(to.at(slot), w.input(arg, call), w.poison)
 			}
 		}
 	}
 }
 
-func (w *window) request(op arena.Op, n int) arena.Request {
-	return arena.Request{Op: op, Calls: n, Slots: w.placed, Case: w.index, Staged: (w.bench.Level == problem.Audited), Mirror: w.bench.mirror, Poison: w.poison}
+func (w *window) request(op arena.Op, calls int) arena.Request {
+	return arena.Request{
+		Op: op, Calls: calls, Slots: w.arenaLayout, Case: w.testCase.index,
+		Staged: w.server.level.staged(), Mirror: w.server.mirror, Poison: w.poison,
+	}
 }
-
-// timing is how long a window took.
-type timing struct {
-	billed   time.Duration
-	unbilled [3]time.Duration // at the audited level, by phase
-}
-
-const (
-	copyInPhase = iota
-	probePhase
-	copyOutPhase
-)
 
 // run has one side make the selected calls, and times them.
-func (w *window) run(side problem.Side, selected calls, timeout limit) (t timing, err error) {
+func (w *window) run(side problem.Side, selected selection, l limit) (timing, error) {
 	w.place(side, selected)
-	if w.bench.Level == problem.Audited {
-		return w.audit(side, selected.n, timeout)
-	}
-	t.billed, err = w.bench.workers[side].run(w.request(arena.Call, selected.n), timeout)
-	return t, err
+	return w.server.level.run(w, side, selected.n, l)
 }
 
-// believe has the reference compute the selected calls' true outputs, off the clock.
-func (w *window) believe(selected calls, timeout limit) error {
+// computeExpected has the reference compute the selected calls' true outputs, off the clock.
+// The limit is for each call, since there may be more of them than in the reference's own windows.
+func (w *window) computeExpected(selected selection, l limit) error {
 	w.place(problem.Reference, selected)
-	timeout.Duration *= time.Duration(min(selected.n, leastChecked))
-	_, err := w.bench.workers[problem.Reference].run(w.request(arena.ComputeExpected, selected.n), timeout)
+	l.timeout *= time.Duration(min(selected.n, leastChecked))
+	_, err := w.server.drivers[problem.Reference].run(w.request(arena.ComputeExpected, selected.n), l)
 	return err
-}
-
-func fill(memory []byte, value byte) {
-	if len(memory) == 0 {
-		return
-	}
-	memory[0] = value
-	for done := 1; done < len(memory); {
-		done += copy(memory[done:], memory[:min(done, 16<<10)])
-	}
 }

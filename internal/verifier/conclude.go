@@ -1,0 +1,110 @@
+package verifier
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/stats"
+)
+
+// conclude turns the measurements of a candidate that passed every check into its result.
+func (e *evaluation) conclude() *Result {
+	p := e.server.problem
+	r := &Result{Estimate: combine(e.timed)}
+	for _, c := range e.timed {
+		r.Cases = append(r.Cases, c.report())
+		e.warnIfTooShort(c)
+		warnings, suspect := c.level.review(c)
+		for _, warning := range warnings {
+			e.warn(warning)
+		}
+		if suspect {
+			r.Suspect = true
+		}
+	}
+	r.Reason, r.Message = decide(r.Estimate, r.Cases, p.MinSpeedup, p.GateEach)
+	r.Warnings = e.warnings
+	return r
+}
+
+// warnIfTooShort warns of windows that were over a tenth overhead, which is all that netTime subtracts.
+func (e *evaluation) warnIfTooShort(c *timedCase) {
+	if c.candidateWindowNs() >= 9*float64(c.overhead) {
+		return
+	}
+	warning := fmt.Sprintf("case %s does too little work for its data to be timed well, so its speedup is understated", c.testCase.spec.Name)
+	fillsItsRoom := c.calls[problem.Candidate] >= callsThatFit(e.server.problem, c.testCase.spec)
+	if fillsItsRoom && !e.server.inputs.traits().sizesVary {
+		warning += "; raise window_data"
+	}
+	e.warn(warning)
+}
+
+// estimate takes the median and the upper bound from speedups, and the lower bound from cautious.
+func estimate(speedups, cautious []float64) report.Estimate {
+	interval := stats.Estimate(speedups)
+	return report.Estimate{Speedup: &interval.Median, Low: new(stats.Estimate(cautious).Low), High: &interval.High}
+}
+
+// combine returns the estimate for all of the cases together.
+func combine(timed []*timedCase) report.Estimate {
+	return estimate(meanByRound(timed, (*timedCase).speedups), meanByRound(timed, (*timedCase).cautiousSpeedups))
+}
+
+// meanByRound returns, for each round, the weighted geometric mean of the cases' ratios.
+func meanByRound(timed []*timedCase, ratios func(*timedCase) []float64) []float64 {
+	var weights float64
+	for _, c := range timed {
+		weights += c.testCase.spec.Weight
+	}
+	means := slices.Repeat([]float64{1}, len(timed[0].rounds))
+	for _, c := range timed {
+		for i, ratio := range ratios(c) {
+			means[i] *= math.Pow(ratio, c.testCase.spec.Weight/weights)
+		}
+	}
+	return means
+}
+
+// gate is an estimate that must reach min_speedup.
+type gate struct {
+	estimate report.Estimate
+	caseName string // "" for the mean of the cases
+}
+
+func (g gate) String() string {
+	if g.caseName == "" {
+		return g.estimate.String()
+	}
+	return fmt.Sprintf("%s in case %s", g.estimate, g.caseName)
+}
+
+// decide keeps only what is proved: the whole interval must reach minSpeedup.
+func decide(overall report.Estimate, cases []report.Case, minSpeedup float64, gateEach bool) (report.Reason, string) {
+	var gates []gate
+	if gateEach {
+		for _, c := range cases {
+			gates = append(gates, gate{estimate: c.Estimate, caseName: c.Name})
+		}
+	}
+	gates = append(gates, gate{estimate: overall})
+	for _, g := range gates {
+		if *g.estimate.High < minSpeedup {
+			return report.NotFaster, fmt.Sprintf("correct, but %s is below min_speedup %g", g, minSpeedup)
+		}
+	}
+	for _, g := range gates {
+		if *g.estimate.Low < minSpeedup {
+			return report.Inconclusive, fmt.Sprintf(
+				"correct, but %s spans min_speedup %g; more rounds or a quieter machine would narrow it", g, minSpeedup)
+		}
+	}
+	if *overall.Low > 1 {
+		return report.Faster, fmt.Sprintf("%sx faster than the reference (%s to %s)",
+			report.Ratio(*overall.Speedup), report.Ratio(*overall.Low), report.Ratio(*overall.High))
+	}
+	return report.Correct, fmt.Sprintf("correct, and %s meets min_speedup %g, though no gain is proved", overall, minSpeedup)
+}

@@ -1,0 +1,132 @@
+package verifier
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"math"
+
+	"github.com/kbench-dev/kbench/internal/arena"
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/tensor"
+)
+
+// inputs is a source of inputs. A problem's form decides which it has, so the traits
+// also say what else follows from that form.
+type inputs interface {
+	// draw writes the inputs of a window's calls to the server's private memory. A call's
+	// inputs depend on the seed and its position alone, so a replay meets them again
+	// even in a window of another length.
+	draw(*window, problem.Seed) error
+	traits() traits
+}
+
+type traits struct {
+	// maxCalls bounds a window. Generated inputs cost far more than drawn ones.
+	maxCalls int
+	// callsUseSlots means that the code under test is handed its slots as plain arrays.
+	// Otherwise it returns its outputs, and may do as it likes with its inputs.
+	callsUseSlots bool
+	// hasModels means that each side must construct a model for a case before it is called.
+	hasModels bool
+	// sizesVary means that the problem does not say how large a call's data is.
+	sizesVary bool
+}
+
+func inputsOf(p *problem.Problem) inputs {
+	switch p.Inputs {
+	case problem.Prepared:
+		return preparedInputs{}
+	case problem.FromReference:
+		return referenceInputs{}
+	case problem.FromCommand:
+		return commandInputs{}
+	}
+	return drawnInputs{}
+}
+
+// drawnInputs come from the distributions that the spec names.
+type drawnInputs struct{}
+
+func (drawnInputs) traits() traits { return traits{maxCalls: math.MaxInt, callsUseSlots: true} }
+
+func (drawnInputs) draw(w *window, seed problem.Seed) error {
+	for _, arg := range w.testCase.inputs {
+		generator := tensor.NewGenerator(seed.Derive("input", arg.index))
+		for call := range w.n {
+			slot := w.privateSlots(arg).at(call)
+			generator.Fill(arg.codec.load(slot), arg.elementType, arg.binding.Fill)
+			fill(arg.codec.padding(slot), w.poison)
+		}
+	}
+	return nil
+}
+
+// preparedInputs are drawn, and then rewritten by the reference's `prepare`.
+type preparedInputs struct{ drawn drawnInputs }
+
+func (p preparedInputs) traits() traits { return p.drawn.traits() }
+
+func (p preparedInputs) draw(w *window, seed problem.Seed) error {
+	if err := p.drawn.draw(w, seed); err != nil {
+		return err
+	}
+	w.place(problem.Reference, first(w.n))
+	return prepareInPlace(w, problem.Seed{})
+}
+
+// referenceInputs are made by the reference's worker, as with torch's get_inputs.
+type referenceInputs struct{}
+
+func (referenceInputs) traits() traits { return traits{maxCalls: 256, hasModels: true} }
+
+func (referenceInputs) draw(w *window, seed problem.Seed) error {
+	return prepareInPlace(w, seed.Derive("inputs"))
+}
+
+// commandInputs are printed by the spec's `generate`. The reference's worker runs it like
+// a program: it reads a request as its stdin, and prints one call's input.
+type commandInputs struct{}
+
+func (commandInputs) traits() traits { return traits{maxCalls: 8, sizesVary: true} }
+
+func (commandInputs) draw(w *window, seed problem.Seed) error {
+	stdin, stdout := w.testCase.args[0], w.testCase.args[1]
+	for call := range w.n {
+		callSeed := seed.Derive("inputs", call)
+		// 53 bits stay exact in languages whose only numbers are doubles.
+		request, err := json.Marshal(map[string]any{"seed": binary.BigEndian.Uint64(callSeed[:]) >> 11, "case": w.testCase.spec.Vars})
+		if err != nil {
+			return err
+		}
+		w.setInput(stdin, call, append(request, '\n'))
+	}
+	w.place(problem.Reference, first(w.n))
+	if err := runPrepare(w, problem.Seed{}); err != nil {
+		return err
+	}
+	for call := range w.n {
+		w.setInput(stdin, call, w.data(problem.Reference, stdout, call))
+	}
+	return nil
+}
+
+// prepareInPlace takes as a window's inputs what the reference's Prepare leaves in their slots.
+func prepareInPlace(w *window, seed problem.Seed) error {
+	if err := runPrepare(w, seed); err != nil {
+		return err
+	}
+	for _, arg := range w.testCase.inputs {
+		for call := range w.n {
+			w.setInput(arg, call, w.data(problem.Reference, arg, call))
+		}
+	}
+	return nil
+}
+
+// runPrepare allows the warm-up's time, since preparing may be far slower than the entry.
+func runPrepare(w *window, seed problem.Seed) error {
+	request := w.request(arena.Prepare, w.n)
+	request.Seed = seed
+	_, err := w.server.drivers[problem.Reference].run(request, w.server.warmUpLimit)
+	return err
+}

@@ -1,0 +1,202 @@
+package verifier
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"time"
+
+	"github.com/kbench-dev/kbench/internal/arena"
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/report"
+)
+
+// Command is the hidden first argument that makes kbench call Serve.
+const Command = "__verifier"
+
+// Serve answers the host at socket until it hangs up.
+func Serve(socket string) error {
+	runtime.LockOSThread()
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	m := machine{clock: monotonicClock{epoch: time.Now()}, newPeer: newCgroupPeer, exchangeDir: ExchangeDir}
+	return newServer(conn, m).serve()
+}
+
+// machine is what a server uses of its task, besides the socket and the arenas.
+type machine struct {
+	clock       clock
+	newPeer     func(Worker) (peer, error)
+	exchangeDir string
+}
+
+// server answers the host's requests about one problem, one at a time.
+type server struct {
+	host    *net.UnixConn
+	machine machine
+
+	// These are set once, by open.
+	problem     *problem.Problem
+	cases       []*testCase
+	level       level
+	mirror      int // as the level gives it
+	inputs      inputs
+	checker     *checker // nil if outputs are compared by tolerance
+	windowLimit limit
+	warmUpLimit limit
+	arenas      [2]*arena.Arena
+	private     []byte // holds a window's inputs where no worker can change them; laid out like an arena
+
+	drivers [2]*driver
+	windows int         // counts windows, to vary the poison
+	last    *evaluation // for a recheck
+
+	// What is going on, for a fault's report.
+	stage   string
+	current *testCase
+}
+
+func newServer(host *net.UnixConn, m machine) *server { return &server{host: host, machine: m} }
+
+func (s *server) serve() error {
+	debug.SetPanicOnFault(true) // see explainPanic
+	for {
+		var r request
+		files, err := receive(s.host, &r)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if err := send(s.host, s.answer(r, files)); err != nil {
+			return err
+		}
+	}
+}
+
+// answer turns any error into a Fault that says where it happened.
+func (s *server) answer(r request, files []*os.File) response {
+	s.stage = report.StageStart
+	s.current = nil
+	answer, err := s.handle(r, files)
+	if err == nil {
+		return answer
+	}
+	fault, ok := errors.AsType[*Fault](err)
+	if !ok {
+		fault = &Fault{Reason: report.VerifierFailed, Message: err.Error()}
+	}
+	fault.Failure.Stage = s.stage
+	if s.current != nil {
+		fault.Failure.Case = &s.current.spec.Name
+	}
+	return response{Fault: fault}
+}
+
+func (s *server) handle(r request, files []*os.File) (answer response, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = s.explainPanic(cause)
+		}
+	}()
+	if r.Op != opAttach { // only the reference's files outlive their request
+		defer closeFiles(files)
+	}
+	switch r.Op {
+	case opOpen:
+		err = s.open(*r.Setup, files)
+	case opAttach:
+		err = s.replaceReference(workerOf(files))
+	case opSelfTest:
+		err = s.selfTest()
+	case opEvaluate:
+		answer.Result, err = s.evaluate(workerOf(files), r.Seed)
+	case opRecheck:
+		s.stage = report.StageTiming
+		answer.Slowdown, err = s.level.recheck(s.last)
+	case opWipe:
+		s.arenas[r.Side].Wipe()
+	}
+	return answer, err
+}
+
+// explainPanic blames a memory fault inside an arena on that arena's worker.
+func (s *server) explainPanic(cause any) error {
+	access, isMemoryFault := cause.(interface{ Addr() uintptr })
+	if isMemoryFault && s.drivers[problem.Reference] != nil {
+		for side, a := range s.arenas {
+			if a.Contains(access.Addr()) {
+				return &Fault{Side: problem.Side(side), Reason: report.Tampered, Message: "truncated its arena"}
+			}
+		}
+	}
+	return fmt.Errorf("%v\n%s", cause, debug.Stack())
+}
+
+func (s *server) open(setup Setup, arenaFiles []*os.File) error {
+	for side, f := range arenaFiles {
+		a, err := arena.Map(f)
+		if err != nil {
+			return err
+		}
+		s.arenas[side] = a
+	}
+	arena.Interleave(s.arenas[:]...)
+
+	p := &setup.Problem
+	s.problem = p
+	s.level = levelOf(p)
+	s.mirror = s.level.mirror(p)
+	s.inputs = inputsOf(p)
+	if p.HasChecker {
+		s.checker = &checker{host: s.host, dir: s.machine.exchangeDir}
+	}
+	s.windowLimit = limit{timeout: setup.WindowTimeout, key: "limits.run.timeout"}
+	s.warmUpLimit = limit{timeout: setup.WarmUpTimeout, key: "limits.build.timeout"}
+	s.private = make([]byte, SharedBytes(p))
+	for i, c := range p.Cases {
+		capacity := min(max(1, callsThatFit(p, c)), s.inputs.traits().maxCalls)
+		s.cases = append(s.cases, newTestCase(p, i, capacity))
+	}
+	return nil
+}
+
+func (s *server) timedCases() (timed []*testCase) {
+	for _, c := range s.cases {
+		if c.spec.Timed {
+			timed = append(timed, c)
+		}
+	}
+	return timed
+}
+
+func (s *server) replaceReference(files Worker) error {
+	if old := s.drivers[problem.Reference]; old != nil {
+		old.files.Close()
+	}
+	return s.attach(problem.Reference, files)
+}
+
+// attach waits for a new worker's runner, and has it load its code.
+func (s *server) attach(side problem.Side, files Worker) error {
+	p, err := s.machine.newPeer(files)
+	if err != nil {
+		return err
+	}
+	d := &driver{side: side, arena: s.arenas[side], peer: p, clock: s.machine.clock, files: files}
+	s.drivers[side] = d
+	if err := d.awaitStart(); err != nil {
+		return err
+	}
+	s.stage = report.StageLoad
+	_, err = d.run(arena.Request{Op: arena.Load}, s.windowLimit)
+	return err
+}

@@ -1,0 +1,64 @@
+package verifier
+
+import (
+	"fmt"
+
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/tensor"
+)
+
+// testCase is a case, and what the self-test learned about it.
+type testCase struct {
+	index int
+	spec  problem.Case
+
+	args []*argument
+	// These are parts of args, in the same order. An `inout` argument is in all three.
+	buffers         []*argument // all but the scalars
+	inputs, outputs []*argument
+
+	capacity int  // calls in a window, at most
+	dropped  bool // it is a variant that the reference cannot cope with
+}
+
+// argument is one parameter of the entry, in one case.
+type argument struct {
+	index       int
+	name        string
+	kind        problem.Kind
+	elementType tensor.Type
+	isInput     bool
+	isOutput    bool
+	binding     problem.Binding
+	codec       codec            // nil for a scalar
+	tolerance   tensor.Tolerance // set by the self-test
+}
+
+func newTestCase(p *problem.Problem, index, capacity int) *testCase {
+	c := &testCase{index: index, spec: p.Cases[index], capacity: capacity}
+	for i, declared := range p.Args {
+		binding := c.spec.Bindings[i]
+		arg := &argument{
+			index: i, name: declared.Name, kind: declared.Kind, elementType: declared.Type,
+			isInput: declared.IsInput(), isOutput: declared.IsOutput(),
+			binding: binding, codec: codecOf(declared, binding),
+		}
+		c.args = append(c.args, arg)
+		if arg.codec != nil {
+			c.buffers = append(c.buffers, arg)
+		}
+		if arg.isInput {
+			c.inputs = append(c.inputs, arg)
+		}
+		if arg.isOutput {
+			c.outputs = append(c.outputs, arg)
+		}
+	}
+	return c
+}
+
+// refuse returns the fault of a spec that cannot be used, because of this case.
+func (c *testCase) refuse(hint, format string, args ...any) *Fault {
+	return &Fault{Reason: report.SpecRefused, Hint: hint, Message: c.spec.Where + ": " + fmt.Sprintf(format, args...)}
+}
