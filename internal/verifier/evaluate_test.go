@@ -124,7 +124,7 @@ func TestADisturbedWarmUpFavoursNeitherSide(t *testing.T) {
 func TestACandidateThatWasSlowOnlyInItsWarmUpIsTimedLikeTheReference(t *testing.T) {
 	// Its windows of two calls are long enough, so only the number of calls shows it.
 	candidate := doublingThen(800*us, func(c *call, _, _ []float32) {
-		if c.worker.calls < 5 {
+		if c.worker.calls < 6 { // the whole warm-up
 			c.spend(1200 * us)
 		}
 	})
