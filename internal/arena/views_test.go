@@ -13,7 +13,7 @@ import (
 // The runners' views of an arena.
 const (
 	cHeader      = "../language/runner/arena.h"
-	pythonModule = "../language/runner/python/arena.py"
+	pythonModule = "../language/python/runner/arena.py"
 )
 
 // fact is a number that every view must agree on.
