@@ -228,3 +228,11 @@ func ParseCPUs(list string) []int {
 	}
 	return cpus
 }
+
+// Version returns "v1" or "v2".
+func Version() string {
+	if Unified() {
+		return "v2"
+	}
+	return "v1"
+}
