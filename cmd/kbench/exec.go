@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/kbench-dev/kbench/internal/environment"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/language/builtin"
 	"github.com/kbench-dev/kbench/internal/run"
@@ -49,12 +50,12 @@ only with --interactive.`,
 }
 
 func runCommand(s settings, o run.Options, args []string) error {
-	evalSpec, err := commandSpec(s)
+	request, err := commandRequest(s)
 	if err != nil {
 		return err
 	}
 	o.OutDir = s.GetString("out")
-	command := run.Command{Args: args, Stdout: os.Stdout, Stderr: os.Stderr, Workspace: s.GetString("workspace"), Collect: s.paths("collect")}
+	command := environment.Command{Args: args, Stdout: os.Stdout, Stderr: os.Stderr, Workspace: s.GetString("workspace"), Collect: s.paths("collect")}
 	if command.Env, err = commandEnv(s.cmd); err != nil {
 		return err
 	}
@@ -62,32 +63,36 @@ func runCommand(s settings, o run.Options, args []string) error {
 	if s.GetBool("interactive") || !term.IsTerminal(int(os.Stdin.Fd())) {
 		command.Stdin = os.Stdin
 	}
-	code, err := run.Exec(s.cmd.Context(), evalSpec, o, command)
+	code, err := environment.Exec(s.cmd.Context(), request, o.Environment(), command)
 	if err != nil {
 		return err
 	}
 	return status(code)
 }
 
-// commandSpec returns the spec, if there is one, with the flags on top of it.
-func commandSpec(s settings) (evalSpec *spec.Spec, err error) {
-	evalSpec = &spec.Spec{}
+// commandRequest returns what the spec asks for, if there is one, with the flags on top of it.
+func commandRequest(s settings) (r environment.Request, err error) {
 	if path := s.GetString("spec"); path != "" {
-		if evalSpec, err = spec.Load(path, builtin.Languages); err != nil {
-			return nil, err
+		evalSpec, err := spec.Load(path, builtin.Languages)
+		if err != nil {
+			return r, err
 		}
+		r = run.RequestOf(evalSpec)
 	}
 	if name := s.GetString("image"); name != "" {
-		if evalSpec.Image, err = locateImage(name); err != nil {
-			return nil, err
+		if r.Image, err = locateImage(name); err != nil {
+			return r, err
+		}
+		if filepath.IsAbs(r.Image) {
+			r.Private = append(r.Private, r.Image)
 		}
 	}
 	if timeout := s.GetDuration("timeout"); timeout < 0 {
-		return nil, fault.Usage("write a time such as 30s or 5m", "--timeout %s is negative", timeout)
+		return r, fault.Usage("write a time such as 30s or 5m", "--timeout %s is negative", timeout)
 	} else if timeout > 0 {
-		evalSpec.Limits.Run.Timeout = timeout
+		r.Limits.Run.Timeout = timeout
 	}
-	return evalSpec, nil
+	return r, nil
 }
 
 var archivePath = regexp.MustCompile(`^\.{0,2}/|\.(tar|tar\.gz|tgz|tar\.zst)$`)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kbench-dev/kbench/internal/doctor"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/policy"
@@ -23,7 +24,7 @@ func newDoctor() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: withOptions(func(s settings, o run.Options, _ []string) error {
 			var unhealthy, printErr error
-			err := run.Doctor(s.cmd.Context(), o, func(f run.Finding) {
+			err := doctor.Examine(s.cmd.Context(), o, func(f doctor.Finding) {
 				mark, detail := "ok", f.Detail
 				if f.Problem != nil {
 					mark, detail = "warn", f.Problem.Error()

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kbench-dev/kbench/internal/environment"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/image"
 	"github.com/kbench-dev/kbench/internal/policy"
@@ -54,6 +56,19 @@ func newImage() *cobra.Command {
 	return cmd
 }
 
+func withImages(ctx context.Context, o run.Options, use func(*image.Store) error) error {
+	host, err := environment.NewHost(o.Environment())
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	store, err := host.Images(ctx)
+	if err != nil {
+		return err
+	}
+	return use(store)
+}
+
 func printStored(o run.Options, stored *image.Image) error {
 	return o.Progress.Aside(func() error { return printf("%s %s\n", stored.Name, stored.Digest) })
 }
@@ -67,7 +82,7 @@ func pullImages(s settings, o run.Options, names []string) error {
 			return err
 		}
 	}
-	return run.WithImages(s.cmd.Context(), o, func(store *image.Store) error {
+	return withImages(s.cmd.Context(), o, func(store *image.Store) error {
 		for _, name := range names {
 			pulled, err := store.Pull(s.cmd.Context(), name)
 			if err == nil {
@@ -83,7 +98,7 @@ func pullImages(s settings, o run.Options, names []string) error {
 
 func importImages(s settings, o run.Options, args []string) error {
 	args = append(args, "")
-	return run.WithImages(s.cmd.Context(), o, func(store *image.Store) error {
+	return withImages(s.cmd.Context(), o, func(store *image.Store) error {
 		imported, err := store.Import(s.cmd.Context(), args[0], args[1])
 		for _, stored := range imported {
 			err = cmp.Or(err, printStored(o, stored))
@@ -93,7 +108,7 @@ func importImages(s settings, o run.Options, args []string) error {
 }
 
 func listImages(s settings, o run.Options, _ []string) error {
-	return run.WithImages(s.cmd.Context(), o, func(store *image.Store) error {
+	return withImages(s.cmd.Context(), o, func(store *image.Store) error {
 		entries, err := store.List(s.cmd.Context())
 		if s.GetBool("json") || err != nil {
 			for _, e := range entries {
@@ -116,7 +131,7 @@ func removeImages(s settings, o run.Options, names []string) error {
 	if all == (len(names) > 0) {
 		return fault.Usage("`kbench image ls` lists the names", "give either names or --all")
 	}
-	return run.WithImages(s.cmd.Context(), o, func(store *image.Store) error {
+	return withImages(s.cmd.Context(), o, func(store *image.Store) error {
 		entries, err := store.List(s.cmd.Context())
 		if err == nil && !all {
 			entries, err = image.Select(entries, names)

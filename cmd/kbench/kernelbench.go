@@ -61,9 +61,10 @@ func kernelBenchSettings(s settings) (kernelbench.Settings, error) {
 		settings.Keys["image"], _ = filepath.Abs(s.GetString("image"))
 	}
 	size, err := policy.ParseSize(cmp.Or(s.GetString("shrink"), "0"))
-	if settings.ShrinkTo = int64(size); err != nil {
+	if err != nil {
 		return settings, fault.Usage("write a size such as 1MiB or 2GiB", "--shrink: %w", err)
 	}
+	settings.ShrinkTo = int64(size)
 	return settings, nil
 }
 
@@ -95,22 +96,18 @@ func runKernelBench(s settings, o run.Options, args []string) error {
 	for _, p := range problems {
 		names = append(names, p.Samples...)
 	}
-	writer, unjudged := report.NewWriter(format, stdout{}, report.Style{Color: useColor(), Names: names}), error(nil)
-	for _, p := range problems {
-		evalSpec, specErr := p.Spec(settings)
-		if err = specErr; err == nil {
-			err = run.EvaluateInSuite(s.cmd.Context(), evalSpec, o, p.Samples, stored, func(r report.Record) error {
-				if r.Verdict == report.Error && r.Reason != report.SpecRefused && r.Reason != report.ReferenceFailed {
-					unjudged = statusCannot
-				}
-				return o.Progress.Aside(func() error { return writer.Add(r) })
-			})
-		}
-		if err != nil {
-			break
-		}
-	}
-	if err := cmp.Or(err, writer.Close(), stored.Close()); err != nil {
+	writer := report.NewWriter(format, stdout{}, report.Style{Color: useColor(), Names: names})
+	var unjudged error
+	err = withService(o, func(service *run.Service) error {
+		return service.EvaluateSuite(s.cmd.Context(), kernelbench.Suite(problems, settings), run.Output{Store: stored, Emit: func(r report.Record) error {
+			if r.Verdict == report.Error && r.Reason != report.SpecRefused && r.Reason != report.ReferenceFailed {
+				unjudged = statusCannot
+			}
+			return o.Progress.Aside(func() error { return writer.Add(r) })
+		}})
+	})
+	writeErr, storeErr := writer.Close(), stored.Close()
+	if err := cmp.Or(err, writeErr, storeErr); err != nil {
 		return err
 	}
 	summary, err := writeEvalResults(s, runDir, level)

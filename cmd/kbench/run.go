@@ -32,6 +32,16 @@ func addFormatFlag(cmd *cobra.Command, formats []string) {
 	choices(cmd, "format", formats...)
 }
 
+// withService leaves nothing of the service once it returns, so that what is printed next comes last.
+func withService(o run.Options, use func(*run.Service) error) error {
+	service, err := run.Open(o)
+	if err != nil {
+		return err
+	}
+	defer service.Close()
+	return use(service)
+}
+
 func newRun() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "run SPEC [PATH...]",
@@ -64,29 +74,32 @@ func runBatch(s settings, o run.Options, args []string) (err error) {
 	if s.GetBool("resume") && out == "" {
 		return fault.Usage("add --out with the folder of the run to finish", "--resume needs --out")
 	}
-	evalSpec, batch, err := findBatch(s, o, args)
+	batch, err := findBatch(s, o, args)
 	if err != nil {
 		return err
 	}
-	if batch.Seed, o.OutDir = seed, out; out != "" {
-		if batch.Store, err = store.Open(out, s.GetBool("resume")); err != nil {
+	batch.Seed, o.OutDir = seed, out
+	var stored *store.Store
+	if out != "" {
+		if stored, err = store.Open(out, s.GetBool("resume")); err != nil {
 			return err
 		}
-		defer func() { err = cmp.Or(batch.Store.Close(), err) }()
+		defer func() { err = cmp.Or(stored.Close(), err) }()
 	}
-	if err := batch.mark(false); err != nil {
+	if err := batch.mark(stored, false); err != nil {
 		return err
 	}
 	writer := withGitHub(s, report.NewWriter(format, stdout{}, report.Style{Color: useColor(), Names: batch.Names}))
 	var tally report.Tally
 	if !batch.knownEmpty() {
-		err = run.Evaluate(s.cmd.Context(), evalSpec, o, batch.Batch, func(r report.Record) error {
+		output := run.Output{Store: stored, Emit: func(r report.Record) error {
 			tally.Count(r.Verdict)
 			return o.Progress.Aside(func() error { return writer.Add(r) })
-		})
+		}}
+		err = withService(o, func(service *run.Service) error { return service.Evaluate(s.cmd.Context(), batch.Batch, output) })
 	}
 	if err == nil {
-		err = batch.mark(true)
+		err = batch.mark(stored, true)
 	}
 	if err == nil || tally.Total() > 0 {
 		err = cmp.Or(err, writer.Close()) // even an interrupted run leaves a whole document
@@ -131,17 +144,18 @@ func newBuild() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			evalSpec, batch, err := findBatch(s, o, args)
+			batch, err := findBatch(s, o, args)
 			if err != nil {
 				return err
 			}
 			writer := report.NewBuildWriter(format, stdout{})
 			var tally report.Tally
 			if !batch.knownEmpty() {
-				err = run.Build(s.cmd.Context(), evalSpec, o, batch.Batch, func(r report.Record) error {
+				emit := func(r report.Record) error {
 					tally.Count(cmp.Or(r.Verdict, report.Keep))
 					return o.Progress.Aside(func() error { return writer.Add(r) })
-				})
+				}
+				err = withService(o, func(service *run.Service) error { return service.Build(s.cmd.Context(), batch.Batch, emit) })
 			}
 			if err == nil || tally.Total() > 0 {
 				err = cmp.Or(err, writer.Close())
@@ -172,7 +186,11 @@ func newCheck() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			record, err := run.Check(s.cmd.Context(), evalSpec, o)
+			var record report.Record
+			err = withService(o, func(service *run.Service) (err error) {
+				record, err = service.Check(s.cmd.Context(), evalSpec)
+				return err
+			})
 			if err != nil {
 				return err
 			}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/cache"
 	"github.com/kbench-dev/kbench/internal/daemon"
+	"github.com/kbench-dev/kbench/internal/environment"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/run"
@@ -143,8 +144,8 @@ func (s settings) sandbox() sandbox.Config {
 func (s settings) options() (run.Options, error) {
 	o := run.Options{
 		Sandbox:    s.sandbox(),
-		Chosen:     run.Isolation{Policy: s.explicit("policy"), Runtime: s.explicit("runtime")},
-		Configured: run.Isolation{Policy: s.GetString("policy"), Runtime: s.GetString("runtime")},
+		Chosen:     environment.Isolation{Policy: s.explicit("policy"), Runtime: s.explicit("runtime")},
+		Configured: environment.Isolation{Policy: s.GetString("policy"), Runtime: s.GetString("runtime")},
 		Toolchains: s.paths("toolchain"),
 		CacheDir:   cmp.Or(s.GetString("cache"), cache.DefaultDir),
 		GPUs:       s.gpus(),
@@ -152,9 +153,10 @@ func (s settings) options() (run.Options, error) {
 		Progress:   newProgress(s.GetBool("quiet")),
 	}
 	size, err := policy.ParseSize(cmp.Or(s.GetString("cache-size"), "2GiB"))
-	if o.CacheSize = int64(size); err != nil {
+	if err != nil {
 		return o, fault.Usage("write a size such as 500MiB or 2GiB", "--cache-size: %w", err)
 	}
+	o.CacheSize = int64(size)
 	if o.Jobs, err = strconv.Atoi(cmp.Or(s.GetString("jobs"), "0")); err != nil || o.Jobs < 0 || o.Jobs > 1024 {
 		return o, fault.Usage("use 1 to 1024, or 0 for one per CPU", "--jobs %q is out of range", s.GetString("jobs"))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/run"
 	"github.com/kbench-dev/kbench/internal/spec"
+	"github.com/kbench-dev/kbench/internal/store"
 )
 
 func addShardFlag(cmd *cobra.Command) {
@@ -26,41 +27,42 @@ type shardedBatch struct {
 	offered atomic.Bool // there was a candidate, in any shard
 }
 
-func findBatch(s settings, o run.Options, args []string) (*spec.Spec, *shardedBatch, error) {
+func findBatch(s settings, o run.Options, args []string) (*shardedBatch, error) {
 	shard, err := candidate.ParseShard(s.GetString("shard"))
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	evalSpec, err := spec.Load(args[0], builtin.Languages)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	whole, err := run.FindBatch(evalSpec, args[1:], os.Stdin, o.Progress)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	b := &shardedBatch{Batch: whole, shard: shard, listed: len(whole.Names) > 0}
 	b.offered.Store(b.listed)
 	b.Names = slices.Collect(shard.Filter(slices.Values(whole.Names)))
 	b.Paths = shard.Filter(func(yield func(string) bool) {
 		for path := range whole.Paths {
-			if b.offered.Store(true); !yield(path) {
+			b.offered.Store(true)
+			if !yield(path) {
 				return
 			}
 		}
 	})
-	return evalSpec, b, nil
+	return b, nil
 }
 
 // knownEmpty reports whether there is no need to start a sandbox.
 func (b *shardedBatch) knownEmpty() bool { return b.listed && len(b.Names) == 0 }
 
 // mark tells the folder of results, if there is one, how far its shard is.
-func (b *shardedBatch) mark(finished bool) error {
-	if b.Store == nil || b.shard == (candidate.Shard{}) {
+func (b *shardedBatch) mark(stored *store.Store, finished bool) error {
+	if stored == nil || b.shard == (candidate.Shard{}) {
 		return nil
 	}
-	return b.Store.MarkShard(b.shard.String(), finished && b.offered.Load())
+	return stored.MarkShard(b.shard.String(), finished && b.offered.Load())
 }
 
 // conclude gives the exit status. That all candidates fell to other shards is no failure.

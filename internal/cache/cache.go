@@ -3,9 +3,7 @@
 package cache
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"encoding/gob"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -53,50 +51,41 @@ func Key(parts ...any) string {
 
 func (c *Cache) path(key string) string { return filepath.Join(c.dir, key+".artifact") }
 
-// checksum covers the key too, so that an entry under another name is a miss.
-func checksum(key string, body []byte) []byte {
-	h := sha256.New()
-	h.Write([]byte(key))
-	h.Write(body)
-	return h.Sum(nil)
-}
-
-// Get returns the artifact stored under key. A damaged entry is a miss.
-func (c *Cache) Get(key string) (files.Set, bool) {
-	entry, err := (&files.Reader{MaxBytes: c.limit}).File(c.path(key))
-	if err != nil || len(entry.Data) < sha256.Size {
+// Get returns the artifact stored under key, which the caller must Close. A damaged one is a miss.
+func (c *Cache) Get(key string) (*Artifact, bool) {
+	f, info, err := files.Open(c.path(key))
+	if err != nil {
 		return nil, false
 	}
-	sum, body := entry.Data[:sha256.Size], entry.Data[sha256.Size:]
-	var set files.Set
-	if !bytes.Equal(sum, checksum(key, body)) || gob.NewDecoder(bytes.NewReader(body)).Decode(&set) != nil ||
-		slices.ContainsFunc(set.Names(), func(name string) bool { return !filepath.IsLocal(name) }) {
+	a := &Artifact{file: f, size: info.Size(), key: key}
+	if a.size > c.limit || a.Walk(func(files.Stream) error { return nil }) != nil {
+		a.Close()
 		return nil, false
 	}
 	_ = os.Chtimes(c.path(key), time.Time{}, time.Now()) // a read-only cache still serves
-	return set, true
+	return a, true
 }
 
-// Put stores an artifact in one step, then evicts the least recently used.
-func (c *Cache) Put(key string, set files.Set) error {
-	var body bytes.Buffer
-	if err := gob.NewEncoder(&body).Encode(set); err != nil {
+// Put stores a tree in one step, then evicts the least recently used. The caller must Close the artifact.
+func (c *Cache) Put(key string, tree Tree) (a *Artifact, err error) {
+	err = owner.Replace(c.path(key), func(f *os.File) (err error) {
+		if a, err = write(f, key, tree); err == nil && a.size > c.limit {
+			return errors.New("the artifact is larger than the whole cache")
+		}
 		return err
-	}
-	data := append(checksum(key, body.Bytes()), body.Bytes()...)
-	if int64(len(data)) > c.limit {
-		return errors.New("the artifact is larger than the whole cache")
-	}
-	if err := owner.WriteFile(c.path(key), data); err != nil {
-		return err
+	})
+	if err != nil {
+		a.Close()
+		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.room -= int64(len(data)); c.room < 0 {
+	c.room -= a.size
+	if c.room < 0 {
 		// Other processes fill the same room, so claim only a part of it.
 		c.room = (c.limit - c.evict()) / 16
 	}
-	return nil
+	return a, nil
 }
 
 // evict returns the bytes that remain.

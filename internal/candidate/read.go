@@ -90,3 +90,7 @@ func (l Layout) clean(data []byte) (text []byte, unwrapped bool, err error) {
 	}
 	return text, unwrapped, err
 }
+
+// Surroundings lists where other candidates are likely to lie, which no task may see. A
+// path read from standard input is in no folder that was known beforehand.
+func (s Source) Surroundings() []string { return []string{filepath.Dir(s.Path), s.Path} }

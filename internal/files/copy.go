@@ -31,7 +31,7 @@ var ErrTooLarge = errors.New("the files are larger than the limit")
 
 // Copy copies what is in source, which must not be a link, into target. It replaces nothing.
 func (c *Copier) Copy(source string, target *os.Root) error {
-	dir, _, err := open(unix.AT_FDCWD, filepath.Clean(source), filepath.Base(source))
+	dir, _, err := Open(filepath.Clean(source))
 	if err != nil {
 		return err
 	}

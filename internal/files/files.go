@@ -3,6 +3,7 @@
 package files
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -43,24 +44,62 @@ func (s Set) Hash() string {
 }
 
 // Write creates the files under dir, readable by all and owned by uid, whatever the umask.
-func (s Set) Write(dir string, uid int) error {
-	for name, file := range s {
-		mode := fs.FileMode(0o644)
-		if file.Executable {
-			mode = 0o755
-		}
-		target := filepath.Join(dir, name)
-		if err := Mkdir(filepath.Dir(target), uid); err != nil {
-			return err
-		}
-		if err := os.WriteFile(target, file.Data, mode); err != nil {
-			return err
-		}
-		if err := errors.Join(os.Chmod(target, mode), chown(target, uid)); err != nil {
+func (s Set) Write(dir string, uid int) error { return s.Walk(WriteTo(dir, uid)) }
+
+// Walk visits the files in order.
+func (s Set) Walk(visit Visit) error {
+	for _, name := range s.Names() {
+		file := s[name]
+		if err := visit(Stream{name, int64(len(file.Data)), file.Executable, bytes.NewReader(file.Data)}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Add reads a file into the set. It is a Visit.
+func (s Set) Add(f Stream) (err error) {
+	s[f.Name], err = f.read()
+	return err
+}
+
+// Stream is a regular file whose content can be read once, during the Visit that gets it.
+type Stream struct {
+	Name       string // relative, and separated by slashes
+	Size       int64
+	Executable bool
+	Content    io.Reader
+}
+
+func (f Stream) read() (File, error) {
+	data := make([]byte, f.Size)
+	if _, err := io.ReadFull(f.Content, data); err != nil {
+		return File{}, fmt.Errorf("cannot read %q: %w", path.Base(f.Name), err)
+	}
+	return File{data, f.Executable}, nil
+}
+
+// Visit is called for each file of a tree. An error from it ends the walk.
+type Visit func(Stream) error
+
+// WriteTo returns the Visit that does what Set.Write does.
+func WriteTo(dir string, uid int) Visit {
+	return func(f Stream) error {
+		mode := fs.FileMode(0o644)
+		if f.Executable {
+			mode = 0o755
+		}
+		target := filepath.Join(dir, f.Name)
+		if err := Mkdir(filepath.Dir(target), uid); err != nil {
+			return err
+		}
+		out, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+		if err != nil {
+			return err
+		}
+		_, err = io.CopyN(out, f.Content, f.Size)
+		return errors.Join(err, out.Close(), os.Chmod(target, mode), chown(target, uid))
+	}
 }
 
 // Mkdir creates dir and its missing parents, readable by all and owned by uid.
@@ -95,28 +134,41 @@ type Reader struct {
 	entries int
 }
 
-// File reads the file at path. Only its last element is kept from being a link.
+// Open opens what is at path, if it is a regular file or a directory. Only its last element is kept from being a link.
+func Open(path string) (*os.File, fs.FileInfo, error) {
+	return open(unix.AT_FDCWD, path, filepath.Base(path))
+}
+
+// File reads the file at path, as Open finds it.
 func (r *Reader) File(path string) (File, error) {
-	f, info, err := open(unix.AT_FDCWD, path, filepath.Base(path))
+	f, info, err := Open(path)
 	if err != nil {
 		return File{}, err
 	}
 	defer f.Close()
-	return r.read(f, info)
+	if err := r.count(info); err != nil {
+		return File{}, err
+	}
+	return streamOf(info.Name(), f, info).read()
 }
 
 // Tree reads the directory at path, which must not be a link itself.
 func (r *Reader) Tree(path string) (Set, error) {
-	dir, _, err := open(unix.AT_FDCWD, filepath.Clean(path), filepath.Base(path))
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
 	set := Set{}
-	return set, r.walk(dir, "", 0, set)
+	return set, r.Walk(path, set.Add)
 }
 
-func (r *Reader) walk(dir *os.File, prefix string, depth int, set Set) error {
+// Walk visits the files that Tree would read, and keeps none in memory.
+func (r *Reader) Walk(path string, visit Visit) error {
+	dir, _, err := Open(filepath.Clean(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return r.walk(dir, "", 0, visit)
+}
+
+func (r *Reader) walk(dir *os.File, prefix string, depth int, visit Visit) error {
 	if depth > maxDepth {
 		return fmt.Errorf("directories nest deeper than the limit of %d", maxDepth)
 	}
@@ -133,7 +185,8 @@ func (r *Reader) walk(dir *os.File, prefix string, depth int, set Set) error {
 			if r.Skip != nil && r.Skip(name, entry.IsDir()) {
 				continue
 			}
-			if r.entries++; r.entries > r.MaxEntries {
+			r.entries++
+			if r.entries > r.MaxEntries {
 				return fmt.Errorf("more files than the limit of %d", r.MaxEntries)
 			}
 			f, info, err := open(int(dir.Fd()), entry.Name(), name)
@@ -141,9 +194,9 @@ func (r *Reader) walk(dir *os.File, prefix string, depth int, set Set) error {
 				return err
 			}
 			if info.IsDir() {
-				err = r.walk(f, name, depth+1, set)
-			} else {
-				set[name], err = r.read(f, info)
+				err = r.walk(f, name, depth+1, visit)
+			} else if err = r.count(info); err == nil {
+				err = visit(streamOf(name, f, info))
 			}
 			if err = errors.Join(err, f.Close()); err != nil {
 				return err
@@ -177,14 +230,14 @@ func open(dir int, entry, shown string) (*os.File, fs.FileInfo, error) {
 	return f, info, nil
 }
 
-func (r *Reader) read(f *os.File, info fs.FileInfo) (File, error) {
+func (r *Reader) count(info fs.FileInfo) error {
 	if info.Size() > r.MaxBytes-r.bytes {
-		return File{}, fmt.Errorf("%q takes the size past the limit of %d MiB", info.Name(), r.MaxBytes>>20)
+		return fmt.Errorf("%q takes the size past the limit of %d MiB", info.Name(), r.MaxBytes>>20)
 	}
 	r.bytes += info.Size()
-	data := make([]byte, info.Size())
-	if _, err := io.ReadFull(f, data); err != nil {
-		return File{}, fmt.Errorf("cannot read %q: %w", info.Name(), err)
-	}
-	return File{data, info.Mode()&0o100 != 0}, nil
+	return nil
+}
+
+func streamOf(name string, f *os.File, info fs.FileInfo) Stream {
+	return Stream{name, info.Size(), info.Mode()&0o100 != 0, f}
 }

@@ -21,6 +21,9 @@ import (
 	"github.com/kbench-dev/kbench/internal/sandbox"
 )
 
+// HostName stands for the host where an image is named.
+const HostName = "host"
+
 // systemPaths is all that a task sees of the host, apart from toolchains.
 var systemPaths = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc/alternatives", "/etc/ld.so.cache"}
 
@@ -189,7 +192,7 @@ func (h *View) Name() string {
 	if h.image != nil {
 		return h.image.Digest
 	}
-	return "host"
+	return HostName
 }
 
 // Close lets the result of the setup be removed.

@@ -35,24 +35,23 @@ const (
 	verifiersKept       = 3 // images of other builds of kbench, which may be running too
 )
 
-// Verifier returns the root of the verifier task and its image's digest. The
+// Verifier returns the root of the verifier task, named by its image's digest. The
 // image is made on first use, from the running binary and the libraries it loaded.
-func Verifier(ctx context.Context, session *sandbox.Session) (sandbox.Root, string, error) {
+func Verifier(ctx context.Context, session *sandbox.Session) (sandbox.Root, error) {
 	contents, err := verifierContents()
 	if err != nil {
-		return sandbox.Root{}, "", err
+		return sandbox.Root{}, err
 	}
 	lock, err := flock.Open(ctx, filepath.Join(session.Dirs().Run, "verifier.lock"), flock.Exclusive)
 	if err != nil {
-		return sandbox.Root{}, "", err
+		return sandbox.Root{}, err
 	}
 	defer lock.Close()
 	image, err := ensure(ctx, session.Client(), contents)
 	if err != nil {
-		return sandbox.Root{}, "", fmt.Errorf("assemble the verifier's image: %w", err)
+		return sandbox.Root{}, fmt.Errorf("assemble the verifier's image: %w", err)
 	}
-	root := sandbox.Root{Name: image.Target().Digest.String(), Image: image, Snapshotter: verifierSnapshotter, Env: []string{"LD_LIBRARY_PATH=/lib"}}
-	return root, root.Name, nil
+	return sandbox.Root{Name: image.Target().Digest.String(), Image: image, Snapshotter: verifierSnapshotter, Env: []string{"LD_LIBRARY_PATH=/lib"}}, nil
 }
 
 func verifierContents() (layer, error) {

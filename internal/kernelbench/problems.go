@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"os"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/language/python"
+	"github.com/kbench-dev/kbench/internal/run"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
@@ -107,4 +109,16 @@ func (p Problem) Spec(settings Settings) (*spec.Spec, error) {
 	// The comment makes the size part of the spec's hash.
 	text = fmt.Appendf(text, " # shrunk to %d", settings.ShrinkTo)
 	return spec.Parse(p.File, text, spec.Languages{torch})
+}
+
+// Suite yields each problem with its samples, as run.Service.EvaluateSuite takes them.
+func Suite(problems []Problem, settings Settings) iter.Seq2[run.Batch, error] {
+	return func(yield func(run.Batch, error) bool) {
+		for _, p := range problems {
+			s, err := p.Spec(settings)
+			if !yield(run.Batch{Spec: s, Paths: slices.Values(p.Samples), Names: p.Samples, Roots: p.Samples}, err) {
+				return
+			}
+		}
+	}
 }

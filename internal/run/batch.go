@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"iter"
 	"slices"
@@ -16,20 +17,27 @@ import (
 	"github.com/kbench-dev/kbench/internal/store"
 )
 
-// Batch is the candidates of one command.
+// Batch is some candidates of one spec.
 type Batch struct {
+	Spec  *spec.Spec
 	Paths iter.Seq[string] // may block until the next one is known
 	Names []string         // the same paths, if they are known beforehand
-	roots []string         // as the user gave them
+	Roots []string         // as the user gave them; no task may see these
 	Seed  *problem.Seed    // nil draws a secret one for each candidate
-	Store *store.Store     // nil stores nothing
+}
+
+// Output is where records go.
+type Output struct {
+	Store *store.Store // nil stores nothing; its keeps and rejects are not evaluated again
+	// Emit gets each record in the order of the paths, once it is stored.
+	Emit func(report.Record) error
 }
 
 // FindBatch expands the PATH arguments of a command. "-" reads paths from stdin.
 func FindBatch(s *spec.Spec, paths []string, stdin io.Reader, progress *report.Progress) (Batch, error) {
 	switch {
 	case slices.Equal(paths, []string{"-"}):
-		return Batch{Paths: candidate.Lines(stdin)}, nil
+		return Batch{Spec: s, Paths: candidate.Lines(stdin)}, nil
 	case slices.Contains(paths, "-"):
 		return Batch{}, fault.Usage("pass the other paths on standard input too", "- cannot be mixed with other paths")
 	case len(paths) == 0:
@@ -39,97 +47,86 @@ func FindBatch(s *spec.Spec, paths []string, stdin io.Reader, progress *report.P
 	if len(skipped) > 0 {
 		progress.Note("skipping what is not a candidate: %s", report.Plain(report.Clip(strings.Join(skipped, ", "), 200)))
 	}
-	return Batch{Paths: slices.Values(found), Names: found, roots: paths}, err
+	return Batch{Spec: s, Paths: slices.Values(found), Names: found, Roots: paths}, err
 }
 
-// Evaluate judges the batch, and passes each record to emit in the order given,
-// once it is stored. A spec that fails its own test gives an error and no records.
-func Evaluate(ctx context.Context, s *spec.Spec, o Options, batch Batch, emit func(report.Record) error) error {
-	o.Private = batch.roots
-	return withEngine(ctx, s, o, true, func(e *engine) error {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		jobs, stop := e.buildAhead(ctx, batch)
-		defer stop()
-		defer e.closeLanes()
-		if err := e.openJudging(ctx); err != nil {
-			return err
-		}
-		if e.broken != nil && e.broken.failure.Log != nil {
-			e.Progress.Note("%s\n%s", e.broken.message, *e.broken.failure.Log)
-		}
-		if batch.Store != nil {
-			if err := batch.Store.Describe(e.describe(ctx)); err != nil {
-				return err
-			}
-		}
-		judged, wait := e.judgeAll(ctx, jobs, batch.Seed)
-		defer wait()
-		defer cancel()
-		for j := range judged {
-			if <-j.judged; ctx.Err() != nil {
-				break // this record may show the interruption instead of the candidate
-			}
-			if batch.Store != nil && !j.resumed {
-				if err := batch.Store.Append(j.record); err != nil {
-					return err
-				}
-			}
-			if err := emit(j.record); err != nil {
-				return err
-			}
-			close(j.finished)
-		}
-		return context.Cause(ctx)
-	})
+// Evaluate gives each candidate its verdict. A spec that fails its own test gives an error and no records.
+func (s *Service) Evaluate(ctx context.Context, batch Batch, out Output) error {
+	return s.runBatch(ctx, batch, out, true)
 }
 
 // Build compiles the reference and the batch into the cache. The record of a
 // candidate that compiles has no verdict.
-func Build(ctx context.Context, s *spec.Spec, o Options, batch Batch, emit func(report.Record) error) error {
-	o.Private = batch.roots
-	return withEngine(ctx, s, o, false, func(e *engine) error {
-		jobs, stop := e.buildAhead(ctx, batch)
-		defer stop()
-		failed := e.build(ctx, problem.Reference, e.reference).setback.ofReference()
-		if failed != nil && ctx.Err() == nil {
-			return failed.asError(fault.Host)
+func (s *Service) Build(ctx context.Context, batch Batch, emit func(report.Record) error) error {
+	return s.runBatch(ctx, batch, Output{Emit: emit}, false)
+}
+
+func (s *Service) runBatch(ctx context.Context, batch Batch, out Output, timed bool) error {
+	return inOrder(ctx, func(ctx context.Context, add func(step)) {
+		p, err := s.load(ctx, batch.Spec, batch.Roots, timed)
+		if err != nil {
+			add(func() error { return err })
+			return
 		}
-		for j := range jobs {
-			if ctx.Err() != nil {
-				break
-			}
-			if err := emit(j.record); err != nil {
-				return err
-			}
-			close(j.finished)
-		}
-		return context.Cause(ctx)
+		add(func() error { return p.announce(ctx, out) })
+		p.submitAll(ctx, batch, out, add)
+		p.finish()
 	})
 }
 
-// Check tests the spec, and times the reference against a copy of itself.
-func Check(ctx context.Context, s *spec.Spec, o Options) (record report.Record, err error) {
-	err = withEngine(ctx, s, o, true, func(e *engine) error {
-		defer e.closeLanes()
-		if err := e.openJudging(ctx); err != nil {
+// announce waits for the test of the spec, and writes what comes before its records.
+func (p *Problem) announce(ctx context.Context, out Output) error {
+	if err := p.Wait(); err != nil {
+		return err
+	}
+	if p.broken != nil && p.broken.Failure.Log != nil {
+		p.service.options.Progress.Note("%s\n%s", p.broken.Message, *p.broken.Failure.Log)
+	}
+	if out.Store == nil {
+		return nil
+	}
+	return out.Store.Describe(p.describe(context.WithoutCancel(ctx)))
+}
+
+// submitAll adds a step for each candidate, until there are no more or the problem has failed.
+func (p *Problem) submitAll(ctx context.Context, batch Batch, out Output, add func(step)) {
+	number := 0
+	for path := range interruptible(p.abandoned, batch.Paths) {
+		number++
+		e := p.Submit(ctx, Candidate{Path: path, Position: position(number, len(batch.Names)), Seed: batch.Seed, Earlier: out.Store})
+		add(func() error { return out.deliver(ctx, e) })
+	}
+}
+
+// finish closes the problem once all that was submitted has its verdict.
+func (p *Problem) finish() {
+	<-p.tested
+	p.evaluations.Wait()
+	p.Close()
+}
+
+func (out Output) deliver(ctx context.Context, e *Evaluation) error {
+	r, err := e.Wait()
+	// The run is ending, or the step that announces the problem has dealt with its failure.
+	if err != nil {
+		return nil //nolint:nilerr // as above
+	}
+	// After an interruption, a timing that waited behind a slow build is still worth storing.
+	interrupted, wasTimed := ctx.Err() != nil, r.Stages.Evaluate != nil
+	if out.Store != nil && !e.resumed && (wasTimed || !interrupted) {
+		if err := out.Store.Append(r); err != nil {
 			return err
 		}
-		if e.broken != nil {
-			return e.broken.asError(fault.Usage)
-		}
-		j := e.control()
-		defer j.discard()
-		e.pool.take(ctx).evaluate(ctx, j, nil)
-		switch record = j.record; {
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case record.Verdict == report.Error && record.Reason != report.ReferenceFailed:
-			return fault.Host("`kbench doctor` tests this host", "%s", record.Message)
-		case record.Speedup == nil:
-			return fault.Usage("make it depend on its inputs alone, or raise `tolerance`", "the reference fails against a copy of itself: %s", record.Message)
-		}
+	}
+	if interrupted {
 		return nil
-	})
-	return record, err
+	}
+	return out.Emit(r)
+}
+
+func position(number, total int) string {
+	if total == 0 {
+		return fmt.Sprintf("[%d] ", number)
+	}
+	return fmt.Sprintf("[%d/%d] ", number, total)
 }

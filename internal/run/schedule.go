@@ -1,241 +1,199 @@
 package run
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"iter"
+	"slices"
 	"sync"
-	"time"
-
-	"github.com/kbench-dev/kbench/internal/candidate"
-	"github.com/kbench-dev/kbench/internal/problem"
-	"github.com/kbench-dev/kbench/internal/report"
-	"github.com/kbench-dev/kbench/internal/store"
-	"github.com/kbench-dev/kbench/internal/verifier"
 )
 
-// job is one candidate on its way through the pipeline.
-type job struct {
-	built
-	path     string
-	position string // "[3/10] "
-	source   candidate.Source
-	workers  [2]*worker // by side; a bench takes the reference over
-	inUse    sync.Mutex // held by its lane, which an interruption's clean-up must wait for
-	record   report.Record
-	result   *verifier.Result
-	resumed  bool
-	impostor bool          // it is the reference
-	ready    chan struct{} // closed when it is built, or known not to need it
-	judged   chan struct{} // closed when it has its verdict
-	finished chan struct{} // closed when its record is out
-}
+// stage is a kind of work that waits for its turn.
+type stage int
 
-// pending reports whether the job still has no verdict.
-func (j *job) pending() bool { return j.record.Verdict == "" }
+const (
+	building   stage = iota // a candidate's build
+	standingBy              // making its sandboxes, which it then holds until it has been timed
+	timing
+	testing // a spec's test, which waits for a lane but for no turn
+	chore   // other untimed work: a reference's build, or clean-up
+)
 
-func (j *job) discard() {
-	for side, w := range j.workers {
-		if w != nil {
-			w.close()
-			j.workers[side] = nil
-		}
-	}
-}
+const (
+	// maxStandbys bounds the candidates whose sandboxes wait for a lane.
+	maxStandbys = 6
+	// buildsPerJob times the builds at once is the usual length of an untimed turn.
+	buildsPerJob = 3
+	// maxBuilt bounds the candidates that have no verdict yet, beyond a turn's.
+	maxBuilt = 16
+)
 
-// lacks reports whether the job has no live worker on a side, and removes a dead one.
-func (j *job) lacks(side problem.Side) bool {
-	if w := j.workers[side]; w != nil && w.task.Ended() {
-		w.close()
-		j.workers[side] = nil
-	}
-	return j.workers[side] == nil
-}
-
-// poolSize bounds the jobs whose sandboxes stand by.
-const poolSize = 6
-
-// schedule prepares jobs ahead of their turn, and clears up after them.
+// schedule decides whose work starts next: of all that can, whoever joined first.
 //
-// With CPUs to spare, that goes on beside the timing. Without, the two take turns,
-// a group of jobs at a time, so that the builds fill every CPU while they have them.
+// With CPUs to spare, untimed work goes on beside the timing. Without, the two take
+// turns, so that builds fill every CPU while they have them. That is only for speed:
+// the host's leases keep them apart in any case.
 type schedule struct {
-	*engine
-	batch   Batch
-	paths   chan string
-	queue   chan *job
-	slots   chan struct{}
-	count   int
-	running sync.WaitGroup
+	mu        sync.Mutex
+	jobs      int // builds at once
+	takeTurns bool
+	places    []*place // in the order that they joined
+
+	timedTurn    bool
+	buildsInTurn int
 }
 
-// buildAhead yields the batch's jobs in order, each once it is ready. Only a few
-// exist at a time, however long the batch. stop ends the work and waits for it.
-func (e *engine) buildAhead(ctx context.Context, batch Batch) (jobs iter.Seq[*job], stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	parallel := cmp.Or(e.Jobs, len(e.untimed))
-	s := &schedule{engine: e, batch: batch, paths: make(chan string), queue: make(chan *job, 2*parallel), slots: make(chan struct{}, parallel)}
-	// Nothing waits for this one, as a read of standard input cannot be interrupted.
-	go func() {
-		defer close(s.paths)
-		for path := range batch.Paths {
-			if !send(ctx, s.paths, path) {
-				return
-			}
-		}
-	}()
-	s.running.Go(func() { s.feed(ctx) })
-	jobs = func(yield func(*job) bool) {
-		for j := range s.queue {
-			if <-j.ready; !yield(j) {
-				return
-			}
-		}
-	}
-	return jobs, func() {
-		cancel()
-		s.running.Wait()
-	}
+// place is the position of one candidate, or of one spec's own work. It is in one stage at a time.
+type place struct {
+	schedule *schedule
+
+	// The schedule guards the rest.
+	wish        wish
+	granted     chan struct{} // nil while it asks for nothing
+	running     bool
+	unconcluded bool // its build has started, and it has no verdict yet
+	hasStandby  bool
+	extendsTurn bool // its build is one of the turn's own
 }
 
-func (s *schedule) feed(ctx context.Context) {
-	defer close(s.queue)
-	var turns [poolSize]<-chan struct{}
-	for group := s.nextGroup(ctx); len(group) > 0; group = s.nextGroup(ctx) {
-		last := group[len(group)-1]
-		for i, j := range group {
-			if !send(ctx, s.slots, struct{}{}) {
-				return
-			}
-			turn := turns[0]
-			copy(turns[:], turns[1:])
-			turns[poolSize-1] = j.judged
-			s.running.Go(func() {
-				s.prepare(ctx, j, s.batch.Store)
-				<-s.slots
-				if i < poolSize { // the group's timing waits for all of it
-					s.warmAhead(ctx, j, turn)
+// wish is a request to start a stage.
+type wish struct {
+	stage stage
+	after <-chan struct{} // if set, it must have been closed
+	// claim, if set, takes what else the stage needs, or says that it cannot yet. It is asked
+	// again at each change of the schedule, so what it takes must be given back before the
+	// place's next request, or before it leaves.
+	claim func() bool
+}
+
+func (s *schedule) configure(jobs int, takeTurns bool) {
+	s.change(func() { s.jobs, s.takeTurns = jobs, takeTurns })
+}
+
+// join returns a place behind all others. Its owner must leave it.
+func (s *schedule) join() *place {
+	p := &place{schedule: s}
+	s.change(func() { s.places = append(s.places, p) })
+	return p
+}
+
+func (p *place) leave() {
+	s := p.schedule
+	s.change(func() { s.places = slices.DeleteFunc(s.places, func(other *place) bool { return other == p }) })
+}
+
+// rest ends the place's present stage, and asks for no other yet.
+func (p *place) rest() {
+	p.schedule.change(func() { p.granted, p.running = nil, false })
+}
+
+// await ends the place's present stage, and waits for the next.
+func (p *place) await(ctx context.Context, w wish) error { return p.request(w).wait(ctx) }
+
+// turn is a request that has been made.
+type turn struct {
+	place   *place
+	after   <-chan struct{}
+	granted <-chan struct{}
+}
+
+// request ends one stage and asks for the next in a single step, so that no later place slips in between.
+func (p *place) request(w wish) turn {
+	granted := make(chan struct{})
+	p.schedule.change(func() {
+		p.wish, p.granted, p.running = w, granted, false
+		if w.stage == chore {
+			p.unconcluded, p.hasStandby = false, false
+		}
+	})
+	return turn{p, w.after, granted}
+}
+
+// wait returns an error only if nothing was claimed.
+func (t turn) wait(ctx context.Context) (err error) {
+	for after := t.after; ; after = nil {
+		select {
+		case <-t.granted:
+			return nil
+		case <-after:
+			t.place.schedule.change(func() {})
+		case <-ctx.Done():
+			t.place.schedule.change(func() {
+				if !t.place.running {
+					t.place.granted, err = nil, context.Cause(ctx)
 				}
-				close(j.ready)
-				receive(ctx, last.finished)
-				s.retire(ctx, j)
 			})
+			return err
 		}
-		for i := 0; s.takeTurns && i < len(group); i++ {
-			<-group[i].ready
-		}
-		for _, j := range group {
-			if !send(ctx, s.queue, j) {
-				return
+	}
+}
+
+// change applies an edit, and starts all that it makes possible.
+func (s *schedule) change(edit func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	edit()
+	// A turn with nothing to do passes to the other side, and that one may pass it back.
+	for range 3 {
+		for _, p := range s.places {
+			if p.granted != nil && !p.running && s.mayStart(p.wish) {
+				s.start(p)
 			}
 		}
-		if s.takeTurns {
-			receive(ctx, last.finished)
-		}
-	}
-}
-
-// nextGroup waits for one path, and adds those that are there already.
-func (s *schedule) nextGroup(ctx context.Context) (group []*job) {
-	for len(group) == 0 || s.takeTurns && len(group) < 3*cap(s.slots) {
-		path, ok := receive(ctx, s.paths)
-		if !ok {
-			break
-		}
-		if len(group) == 0 && s.batch.Names == nil {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, 2*time.Millisecond)
-			defer cancel()
-		}
-		s.count++
-		group = append(group, &job{path: path, position: position(s.count, len(s.batch.Names)),
-			ready: make(chan struct{}), judged: make(chan struct{}), finished: make(chan struct{})})
-	}
-	return group
-}
-
-// warmAhead makes the job's sandboxes once the job that is poolSize before it has its verdict.
-func (s *schedule) warmAhead(ctx context.Context, j *job, turn <-chan struct{}) {
-	if !j.pending() || s.warmLane == nil {
-		return
-	}
-	if turn != nil {
-		receive(ctx, turn)
-	}
-	if s.plan.Workers[problem.Candidate].Gated {
-		if receive(ctx, s.runnerKnown); ctx.Err() != nil || !s.runnerShared {
+		if !s.takeTurns || s.count(func(p *place) bool { return p.running && p.wish.stage != testing }) > 0 {
 			return
 		}
-	}
-	s.warmLane.warm(ctx, j)
-}
-
-// retire removes the job's sandboxes, in which nothing runs any more. It goes ahead
-// without a lease when the batch is over.
-func (e *engine) retire(ctx context.Context, j *job) {
-	j.inUse.Lock()
-	defer j.inUse.Unlock()
-	if j.workers == [2]*worker{} {
-		return
-	}
-	if _, release, err := e.share(ctx, 1, "cleaning up"); err == nil {
-		defer release()
-	}
-	j.discard()
-}
-
-// prepare reads and builds a candidate, unless stored has its verdict.
-func (e *engine) prepare(ctx context.Context, j *job, stored *store.Store) {
-	var err error
-	j.source, err = e.layout.Read(j.path)
-	j.record = e.newRecord(j.path)
-	r := &j.record
-	if r.Warnings = j.source.Warnings; j.source.SHA256 != "" {
-		r.SourceSHA256 = &j.source.SHA256
-	}
-	if stored != nil {
-		if earlier, ok := stored.Finished(*r); ok {
-			j.record, j.resumed = earlier, true
-			return
-		}
-	}
-	if err != nil {
-		r.Compiled = new(false)
-		(&setback{reason: report.BadSource, message: err.Error(), failure: report.Failure{Stage: report.StageSource}}).record(r)
-		return
-	}
-	e.Progress.Status("%sbuilding %s", j.position, r.Candidate)
-	j.built = e.build(ctx, problem.Candidate, j.source)
-	j.source.Files = nil
-	if r.Cached = j.cached; j.setback == nil || !j.setback.transient {
-		r.Compiled, r.Stages.Build = new(j.setback == nil), new(int64(j.took))
-	}
-	if j.setback != nil {
-		j.setback.record(r)
+		s.timedTurn, s.buildsInTurn = !s.timedTurn, 0
 	}
 }
 
-func position(number, total int) string {
-	if total == 0 {
-		return fmt.Sprintf("[%d] ", number)
+func (s *schedule) mayStart(w wish) bool {
+	outOfTurn := s.takeTurns && w.stage != testing && s.timedTurn != (w.stage == timing)
+	switch {
+	case outOfTurn, w.after != nil && !isClosed(w.after):
+		return false
+	case w.stage == building:
+		return s.mayBuild()
+	case w.stage == standingBy:
+		return s.count(func(p *place) bool { return p.hasStandby }) < maxStandbys
 	}
-	return fmt.Sprintf("[%d/%d] ", number, total)
+	return w.claim == nil || w.claim()
 }
 
-func send[T any](ctx context.Context, to chan<- T, v T) bool {
-	select {
-	case to <- v:
-		return true
-	case <-ctx.Done():
+func (s *schedule) mayBuild() bool {
+	isBuilding := func(p *place) bool { return p.running && p.wish.stage == building }
+	perTurn := buildsPerJob * s.jobs
+	if s.count(isBuilding) >= s.jobs || s.count(func(p *place) bool { return p.unconcluded }) >= perTurn+maxBuilt {
 		return false
 	}
+	// Nothing can be timed while one of the turn's own builds runs, so the other CPUs may as well build on.
+	return !s.takeTurns || s.buildsInTurn < perTurn || s.count(func(p *place) bool { return isBuilding(p) && p.extendsTurn }) > 0
 }
 
-func receive[T any](ctx context.Context, from <-chan T) (v T, ok bool) {
-	select {
-	case v, ok = <-from:
-	case <-ctx.Done():
+func (s *schedule) start(p *place) {
+	switch p.wish.stage {
+	case building:
+		p.unconcluded, p.extendsTurn = true, s.buildsInTurn < buildsPerJob*s.jobs
+		s.buildsInTurn++
+	case standingBy:
+		p.hasStandby = true
 	}
-	return v, ok
+	p.running = true
+	close(p.granted)
+}
+
+func (s *schedule) count(matches func(*place) bool) (n int) {
+	for _, p := range s.places {
+		if matches(p) {
+			n++
+		}
+	}
+	return n
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }

@@ -48,12 +48,14 @@ type variant struct {
 	name             string
 	online, writable bool
 	from             *Snapshot
+	pinning          string
 }
 
 // runtimeOptions makes the runc shim drive either runtime. gVisor's own shim
 // needs capabilities that many hosts withhold, and would be one more thing to install.
 func (s *Session) runtimeOptions(spec TaskSpec) (*options.Options, error) {
-	v := variant{spec.Runtime, spec.Network != nil, spec.Root.Writable, spec.From}
+	pinning, _ := s.pinning.Load().(string)
+	v := variant{spec.Runtime, spec.Network != nil, spec.Root.Writable, spec.From, pinning}
 	once, _ := s.runtimes.LoadOrStore(v, sync.OnceValues(func() (string, error) { return s.wrap(v) }))
 	binary, err := once.(func() (string, error))()
 	return &options.Options{BinaryName: binary, Root: filepath.Join(s.dirs.Run, v.name)}, err
@@ -69,10 +71,10 @@ done
 // wrap returns the runtime's path, or that of a script which adds what the shim cannot pass.
 func (s *Session) wrap(v variant) (string, error) {
 	path, err := FindRuntime(v.name)
-	if err != nil || v.name != policy.Runsc && s.pinning == "" {
+	if err != nil || v.name != policy.Runsc && v.pinning == "" {
 		return path, err
 	}
-	script, command := "#!/bin/sh\n", s.pinning+quote(path)
+	script, command := "#!/bin/sh\n", v.pinning+quote(path)
 	if v.name == policy.Runsc {
 		command += " --network=none --oci-seccomp"
 		if v.online {
@@ -104,7 +106,7 @@ func runscFlags(path string) (has func(flag string) bool) {
 func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 // KeepHelpersOn pins the built-in daemon, and so the shims and runtimes that it starts.
-// Of another daemon's, only the runtimes are pinned. It must come before the first task.
+// Of another daemon's, only the runtimes are pinned. Tasks that exist already keep theirs where they are.
 func (s *Session) KeepHelpersOn(cpus []int) error {
 	if s.address == daemon.Builtin {
 		pid, err := s.endpoint.PID()
@@ -115,7 +117,7 @@ func (s *Session) KeepHelpersOn(cpus []int) error {
 	}
 	taskset, err := exec.LookPath("taskset")
 	if err == nil {
-		s.pinning = quote(taskset) + " -c " + cgroup.FormatCPUs(cpus) + " "
+		s.pinning.Store(quote(taskset) + " -c " + cgroup.FormatCPUs(cpus) + " ")
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -56,12 +57,12 @@ type Session struct {
 	client   *containerd.Client
 	guard    *exec.Cmd
 	cgroups  string // the parent of the tasks' cgroups
-	pinning  string // goes before a runtime's command
 
 	serial   atomic.Int64
-	untidy   atomic.Bool // some task was not removed in the ordinary way
-	leased   atomic.Bool // Hold has been called
-	runtimes sync.Map    // a variant to func() (string, error)
+	untidy   atomic.Bool  // some task was not removed in the ordinary way
+	leased   atomic.Bool  // Hold has been called
+	pinning  atomic.Value // a string that goes before a runtime's command
+	runtimes sync.Map     // a variant to func() (string, error)
 }
 
 func (c Config) prepare() (daemon.Dirs, error) {
@@ -197,4 +198,11 @@ func unmount(dir string) error {
 		return err
 	}
 	return nil
+}
+
+// Owns reports whether a process is in a task of any session that shares this one's
+// directories. It goes by cgroup, which covers gVisor too. A process that has just ended counts.
+func (s *Session) Owns(pid int) bool {
+	groups, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	return err != nil || strings.Contains(string(groups), Prefix(s.dirs))
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // Snapshot is the memory and processes of a task under runsc. Any number of tasks of
-// the same Shape may start from it. It goes with the session.
+// the same Shape may start from it. It goes with the session at the latest.
 type Snapshot struct{ dir, origin string }
 
 // Shape is equal for tasks that differ only in their workspace and in which CPUs they have.
@@ -54,4 +54,11 @@ func (t *Task) Snapshot(ctx context.Context) (*Snapshot, error) {
 	}
 	_ = t.session.Events.Record("task_snapshot", events.Fields{"task": t.id})
 	return &Snapshot{dir, t.id}, nil
+}
+
+// Remove frees the snapshot before the session's end. It may be called on nil.
+func (s *Snapshot) Remove() {
+	if s != nil {
+		_ = os.RemoveAll(s.dir)
+	}
 }

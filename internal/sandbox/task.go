@@ -38,6 +38,9 @@ type Root struct {
 	Env         []string
 }
 
+// Devices is the option that gives a task its GPU.
+type Devices = oci.SpecOpts
+
 // TaskSpec describes a task. Its Limits.Timeout is enforced by Run, not by Start.
 type TaskSpec struct {
 	ID        string // from Session.NewID; "" has one drawn
@@ -50,9 +53,9 @@ type TaskSpec struct {
 	Network   *Network   // nil for a task that can reach nothing
 	Mounts    []specs.Mount
 	Args      []string
-	Env       []string     // on top of the root's
-	Devices   oci.SpecOpts // applied last; nil for a task with no GPU
-	From      *Snapshot    // nil for a task that starts with Args
+	Env       []string  // on top of the root's
+	Devices   Devices   // applied last; nil for a task with no GPU
+	From      *Snapshot // nil for a task that starts with Args
 
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer // each gets a copy of its stream

@@ -17,7 +17,7 @@ const maxInodes = 1 << 16
 // Workspace is all that a task can write: one tmpfs of bounded size, which backs
 // /tmp and /dev/shm. There are no more mounts than that, as each one costs gVisor
 // threads that must be frozen on the clock.
-type Workspace struct{ dir string }
+type Workspace struct{ Dir string }
 
 // NewWorkspace makes a workspace for role. The caller must Close it after its task.
 func (s *Session) NewWorkspace(role policy.Role, size policy.Size) (*Workspace, error) {
@@ -41,10 +41,10 @@ func (s *Session) NewWorkspace(role policy.Role, size policy.Size) (*Workspace, 
 
 // Path returns the host's path of problem.WorkDir or problem.OutDir. Once a task has
 // run, that entry and all under it are untrusted; its parents are mount points.
-func (w *Workspace) Path(part string) string { return filepath.Join(w.dir, part) }
+func (w *Workspace) Path(part string) string { return filepath.Join(w.Dir, part) }
 
 // Close frees the workspace. If it cannot, the session's end does.
-func (w *Workspace) Close() { _ = unmount(w.dir) }
+func (w *Workspace) Close() { _ = unmount(w.Dir) }
 
 func (w *Workspace) mounts() []specs.Mount {
 	return []specs.Mount{Writable(w.Path("/tmp"), "/tmp"), Writable(w.Path("/dev/shm"), "/dev/shm")}
@@ -52,7 +52,7 @@ func (w *Workspace) mounts() []specs.Mount {
 
 func (w *Workspace) full() bool {
 	var stat unix.Statfs_t
-	return w != nil && unix.Statfs(w.dir, &stat) == nil && (stat.Bavail == 0 || stat.Ffree == 0)
+	return w != nil && unix.Statfs(w.Dir, &stat) == nil && (stat.Bavail == 0 || stat.Ffree == 0)
 }
 
 // ReadOnly binds source into a task. Mounts under source are left out, since they

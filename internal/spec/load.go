@@ -264,8 +264,11 @@ func (f folder) parsePolicy(n yamlfile.Node) string {
 
 // Private lists the spec's files and folders that no task may see.
 func (s *Spec) Private() []string {
-	if s.Path == "" {
-		return nil
+	private := []string{filepath.Dir(s.Path), s.Path, s.Reference, s.Candidates}
+	for _, image := range []string{s.Image, s.Checker.Image} {
+		if filepath.IsAbs(image) { // an archive is no part of the spec's folder, when that is copied
+			private = append(private, image)
+		}
 	}
-	return []string{filepath.Dir(s.Path), s.Path, s.Reference, s.Candidates}
+	return private
 }

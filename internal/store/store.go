@@ -138,7 +138,11 @@ func (s *Store) index(r report.Record, at span) {
 }
 
 // Finished returns the stored keep or reject that has the same spec, path and source as like.
+// A nil Store has none.
 func (s *Store) Finished(like report.Record) (report.Record, bool) {
+	if s == nil {
+		return report.Record{}, false
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var r report.Record

@@ -1,4 +1,4 @@
-package run
+package environment
 
 import (
 	"errors"
@@ -33,9 +33,10 @@ func (c *Command) plan(out string) error {
 		if out == "" {
 			return fault.Usage("add --out with the folder to copy it to", "--collect needs --out")
 		}
-		if c.Collect[i] = filepath.Clean(path); !filepath.IsLocal(path) {
+		if !filepath.IsLocal(path) {
 			return fault.Usage("write it relative to the workspace, without ..", "--collect %q is outside the workspace", path)
 		}
+		c.Collect[i] = filepath.Clean(path)
 	}
 	if out == "" {
 		return nil
@@ -47,7 +48,7 @@ func (c *Command) plan(out string) error {
 	return nil
 }
 
-func (h *host) copyIn(c Command, task sandbox.TaskSpec) error {
+func (s *Scope) copyIn(c Command, task sandbox.TaskSpec) error {
 	if c.Workspace == "" {
 		return nil
 	}
@@ -56,7 +57,7 @@ func (h *host) copyIn(c Command, task sandbox.TaskSpec) error {
 		return err
 	}
 	defer func() { _ = target.Close() }()
-	withheld := among(append(h.policy.SecretFiles(), h.OutDir))
+	withheld := among(append(s.terms.Policy.SecretFiles(), s.host.options.OutDir))
 	copier := files.Copier{
 		MaxBytes: int64(task.Limits.Disk), Links: true, // inside the sandbox, a link leads only to what the task can see anyway
 		Own:  func(f *os.File) error { return f.Chown(task.UID(), task.UID()) },
@@ -68,7 +69,7 @@ func (h *host) copyIn(c Command, task sandbox.TaskSpec) error {
 	} else if err != nil {
 		return fault.Usage("check the folder's permissions", "cannot copy %q into the workspace: %w", c.Workspace, err)
 	}
-	h.noteOmitted("into", copier.Omitted)
+	s.noteOmitted("into", copier.Omitted)
 	return nil
 }
 
@@ -87,7 +88,7 @@ func among(paths []string) func(path string) bool {
 }
 
 // copyOut needs the task to have ended. It copies regular files and folders only.
-func (h *host) copyOut(c Command, task sandbox.TaskSpec) error {
+func (s *Scope) copyOut(c Command, task sandbox.TaskSpec) error {
 	if c.results == "" {
 		return nil
 	}
@@ -109,10 +110,10 @@ func (h *host) copyOut(c Command, task sandbox.TaskSpec) error {
 	if err != nil {
 		return fault.Host("check the room in --out, and name less with --collect", "the copy of the workspace in %q is incomplete: %w", c.results, err)
 	}
-	h.noteOmitted("out of", copier.Omitted)
+	s.noteOmitted("out of", copier.Omitted)
 	for _, path := range c.Collect {
 		if _, err := target.Lstat(path); err != nil && !slices.Contains(copier.Omitted, path) {
-			h.Progress.Note("kbench: the command left no %q to collect", path)
+			s.host.options.Progress.Note("kbench: the command left no %q to collect", path)
 		}
 	}
 	return nil
@@ -135,9 +136,9 @@ func newResults(dir string) (*os.Root, error) {
 	return parent.OpenRoot(resultsDir)
 }
 
-func (h *host) noteOmitted(direction string, names []string) {
+func (s *Scope) noteOmitted(direction string, names []string) {
 	if len(names) > 0 {
-		h.Progress.Note("kbench: not copied %s the workspace, as they are not regular files: %s", direction,
+		s.host.options.Progress.Note("kbench: not copied %s the workspace, as they are not regular files: %s", direction,
 			report.Plain(report.Clip(strings.Join(names, ", "), 200)))
 	}
 }

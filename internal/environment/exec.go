@@ -1,4 +1,4 @@
-package run
+package environment
 
 import (
 	"cmp"
@@ -6,10 +6,10 @@ import (
 	"io"
 	"slices"
 
+	"github.com/kbench-dev/kbench/internal/blame"
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/proxy"
-	"github.com/kbench-dev/kbench/internal/spec"
 )
 
 // Command is a program to run in a candidate's sandbox.
@@ -31,68 +31,72 @@ const (
 	statusKilled   = 137
 )
 
-// Exec runs a command under the limits of a worker, and returns its exit status.
-// s may be nil. If a limit ended the command, Exec says which.
-func Exec(ctx context.Context, s *spec.Spec, o Options, c Command) (int, error) {
-	if s == nil {
-		s = &spec.Spec{}
-	}
-	h, err := newHost(s, o)
+// Exec runs a command under the limits of a worker, and returns its exit status. If a
+// limit ended the command, Exec says which.
+func Exec(ctx context.Context, r Request, o Options, c Command) (int, error) {
+	terms, err := Vet(r, o)
 	if err != nil {
 		return 0, err
 	}
 	if err := c.plan(o.OutDir); err != nil {
 		return 0, err
 	}
-	c.allow = h.policy.Network.Exec
-	if _, err := h.credentials(c.allow); err != nil {
+	c.allow = terms.Policy.Network.Exec
+	if _, err := terms.credentials(c.allow); err != nil {
 		return 0, err
 	}
-	if err := h.open(ctx); err != nil {
+	host, err := NewHost(o)
+	if err != nil {
 		return 0, err
 	}
-	defer h.close()
-	limits := h.policy.Limits.Run
-	outcome, err := h.exec(ctx, limits, c)
+	defer host.Close()
+	scope, err := host.Enter(ctx, terms)
+	if err != nil {
+		return 0, err
+	}
+	limits := terms.Policy.Limits.Run
+	outcome, err := scope.Run(ctx, limits, c)
 	if err != nil || outcome.Exceeded == "" {
 		return outcome.Status, err
 	}
-	why := exceeded(outcome.Exceeded, "run", limits)
-	h.Progress.Note("kbench: the command reached a limit: %s; %s", why.message, why.hint)
+	why := blame.Limit(outcome.Exceeded, "run", limits)
+	o.Progress.Note("kbench: the command reached a limit: %s; %s", why.Message, why.Hint)
 	if outcome.Exceeded == problem.LimitTimeout {
 		return statusTimedOut, nil
 	}
 	return cmp.Or(outcome.Status, statusKilled), nil
 }
 
-func (h *host) exec(ctx context.Context, limits policy.Limits, c Command) (problem.Outcome, error) {
-	cpus, release, err := h.share(ctx, limits.CPUs, "running a command")
+// Run runs a command as a candidate's user, to its end.
+func (s *Scope) Run(ctx context.Context, limits policy.Limits, c Command) (problem.Outcome, error) {
+	cpus, release, err := s.host.leases.Share(ctx, limits.CPUs, "running a command")
 	if err != nil {
 		return problem.Outcome{}, err
 	}
 	defer release()
-	h.Progress.Clear()
-	task, err := h.task(policy.Candidate, limits, cpus)
+	s.host.options.Progress.Clear()
+	task, err := s.Task(policy.Candidate, limits, cpus)
 	if err != nil {
 		return problem.Outcome{}, err
 	}
-	if task.Workspace, err = h.session.NewWorkspace(policy.Candidate, limits.Disk); err != nil {
+	if task.Workspace, err = s.host.session.NewWorkspace(policy.Candidate, limits.Disk); err != nil {
 		return problem.Outcome{}, err
 	}
 	defer task.Workspace.Close()
-	if err := h.copyIn(c, task); err != nil {
+	if err := s.copyIn(c, task); err != nil {
 		return problem.Outcome{}, err
 	}
-	if task.Args = c.Args; h.view.HasShell() {
+	task.Args = c.Args
+	if s.view.HasShell() {
 		// A shell is the first process, which ignores signals that the command must not.
 		// It also reports a missing command in the usual way.
 		task.Args = append([]string{"/bin/sh", "-c", `(exec "$@"); exit $?`, "kbench"}, c.Args...)
 	}
 	task.Env = slices.Concat(task.Env, c.Env)
 	task.Stdin, task.Stdout, task.Stderr = c.Stdin, c.Stdout, c.Stderr
-	outcome, err := h.runOnline(ctx, task, "exec", c.allow)
+	outcome, err := s.runOnline(ctx, task, "exec", c.allow)
 	if err != nil {
 		return outcome, err
 	}
-	return outcome, h.copyOut(c, task)
+	return outcome, s.copyOut(c, task)
 }

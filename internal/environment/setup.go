@@ -1,4 +1,4 @@
-package run
+package environment
 
 import (
 	"cmp"
@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kbench-dev/kbench/internal/blame"
 	"github.com/kbench-dev/kbench/internal/cache"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/files"
@@ -28,35 +29,33 @@ const (
 	maxSetupFiles = 1 << 14
 )
 
-// setUp adds the result of the spec's setup to the view.
-func (h *host) setUp(ctx context.Context) error {
-	if len(h.spec.Setup) == 0 {
-		return nil
+// planSetup returns the zero Setup for a spec that has none.
+func (s *Scope) planSetup(ctx context.Context) (image.Setup, error) {
+	r := s.terms.Request
+	if len(r.Setup) == 0 {
+		return image.Setup{}, nil
 	}
-	inputs, err := h.setupInputs()
+	inputs, err := s.setupInputs()
 	if err != nil {
-		return fault.Usage("give the setup regular files, of 1GiB in all at most", "%s: setup: %w", h.spec.Path, err)
+		return image.Setup{}, fault.Usage("give the setup regular files, of 1GiB in all at most", "%s: setup: %w", r.Path, err)
 	}
-	source, err := filepath.Abs(h.spec.Path)
-	if err != nil {
-		return err
-	}
-	return h.images.SetUp(ctx, h.view, image.Setup{
-		Inputs: cache.Key(h.spec.Setup, h.spec.Env, inputs.Hash()), Source: report.Valid(source),
-		Run: func(draft image.Draft) error { return h.runSetup(ctx, draft, inputs) },
-	})
+	source, err := filepath.Abs(r.Path)
+	return image.Setup{
+		Inputs: cache.Key(r.Setup, r.Vars, inputs.Hash()), Source: report.Valid(source),
+		Run: func(draft image.Draft) error { return s.runSetup(ctx, draft, inputs) },
+	}, err
 }
 
 var shellWord = regexp.MustCompile(`[^\s"'=;&|<>()]+`)
 
 // setupInputs reads what the commands name in the spec's folder: files, and folders
 // written as ./NAME. Every task sees the result, so what is private is left out.
-func (h *host) setupInputs() (files.Set, error) {
-	isPrivate := among(h.Private)
-	words := slices.Concat(h.spec.Setup...)
+func (s *Scope) setupInputs() (files.Set, error) {
+	isPrivate := among(s.private)
+	words := slices.Concat(s.terms.Request.Setup...)
 	words = append(words, shellWord.FindAllString(strings.Join(words, " "), -1)...)
 	slices.Sort(words)
-	dir, inputs, reader := filepath.Dir(h.spec.Path), files.Set{}, files.Reader{MaxBytes: maxSetupBytes, MaxEntries: maxSetupFiles}
+	dir, inputs, reader := filepath.Dir(s.terms.Request.Path), files.Set{}, files.Reader{MaxBytes: maxSetupBytes, MaxEntries: maxSetupFiles}
 	for _, word := range slices.Compact(words) {
 		name := filepath.Clean(word)
 		usable := filepath.IsLocal(word) && name != "."
@@ -86,39 +85,39 @@ func (h *host) setupInputs() (files.Set, error) {
 }
 
 // runSetup runs each command in a task of its own. They share one workspace.
-func (h *host) runSetup(ctx context.Context, draft image.Draft, inputs files.Set) error {
-	limits := h.policy.Limits.Setup
-	cpus, release, err := h.share(ctx, limits.CPUs, "running the setup of "+h.spec.Name)
+func (s *Scope) runSetup(ctx context.Context, draft image.Draft, inputs files.Set) error {
+	limits := s.terms.Policy.Limits.Setup
+	cpus, release, err := s.host.leases.Share(ctx, limits.CPUs, "running the setup of "+s.terms.Request.Name)
 	if err != nil {
 		return err
 	}
 	defer release()
-	task, err := h.task(policy.Setup, limits, cpus)
+	task, err := s.Task(policy.Setup, limits, cpus)
 	if err != nil {
 		return err
 	}
 	draft.Open(&task)
-	if task.Workspace, err = h.session.NewWorkspace(policy.Setup, limits.Disk); err != nil {
+	if task.Workspace, err = s.host.session.NewWorkspace(policy.Setup, limits.Disk); err != nil {
 		return err
 	}
 	defer task.Workspace.Close()
 	if err := inputs.Write(task.Workspace.Path(problem.WorkDir), task.UID()); err != nil {
 		return fault.Usage("raise limits.setup.disk", "cannot give the setup its files: %w", err)
 	}
-	for i, command := range h.spec.Setup {
-		step := fmt.Sprintf("setup %d of %d (%s)", i+1, len(h.spec.Setup), showCommand(command))
-		h.Progress.Status("running %s", step)
+	for i, command := range s.terms.Request.Setup {
+		step := fmt.Sprintf("setup %d of %d (%s)", i+1, len(s.terms.Request.Setup), showCommand(command))
+		s.host.options.Progress.Status("running %s", step)
 		task.Args = command
-		outcome, err := h.runWithinDisk(ctx, task, draft)
+		outcome, err := s.runWithinDisk(ctx, task, draft)
 		log := strings.TrimRight("\n"+outcome.Log, "\n")
 		switch {
 		case err != nil:
 			return fault.Host(cmp.Or(fault.Hint(err), "check that the image or the host has that program"), "%s: %w", step, err)
 		case outcome.Exceeded != "":
-			why := exceeded(outcome.Exceeded, "setup", limits)
-			return fault.Host(why.hint, "%s reached a limit, and nothing was cached: %s%s", step, why.message, log)
+			why := blame.Limit(outcome.Exceeded, "setup", limits)
+			return fault.Host(why.Hint, "%s reached a limit, and nothing was cached: %s%s", step, why.Message, log)
 		case outcome.Status != 0:
-			return fault.Host(h.setupHint(), "%s %s, and nothing was cached%s", step, describeExit(outcome.Status), log)
+			return fault.Host(s.setupHint(), "%s %s, and nothing was cached%s", step, blame.DescribeExit(outcome.Status), log)
 		}
 	}
 	return nil
@@ -131,12 +130,12 @@ func showCommand(command []string) string {
 	return report.Clip(strings.Join(strings.Fields(strings.Join(command, " ")), " "), 80)
 }
 
-func (h *host) setupHint() string {
+func (s *Scope) setupHint() string {
 	hint := "mend the command"
-	if h.spec.Image == "" {
+	if s.terms.Request.Image == "" {
 		hint += "; with `image: host` it can install only into " + image.Prefix
 	}
-	if len(h.policy.Network.Setup) == 0 {
+	if len(s.terms.Policy.Network.Setup) == 0 {
 		hint += "; it has no network unless the policy lists hosts under network.setup"
 	}
 	return hint
@@ -146,7 +145,7 @@ var errDraftFull = errors.New("the setup's result is too large")
 
 // runWithinDisk measures the draft as the task runs, since no quota works on every
 // file system. The task can overshoot by what it writes between two looks.
-func (h *host) runWithinDisk(ctx context.Context, task sandbox.TaskSpec, draft image.Draft) (problem.Outcome, error) {
+func (s *Scope) runWithinDisk(ctx context.Context, task sandbox.TaskSpec, draft image.Draft) (problem.Outcome, error) {
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	full := func() bool { return draft.Size() > int64(task.Limits.Disk) }
@@ -164,7 +163,7 @@ func (h *host) runWithinDisk(ctx context.Context, task sandbox.TaskSpec, draft i
 			pause = max(250*time.Millisecond, 4*time.Since(start))
 		}
 	}()
-	outcome, err := h.run(running, task)
+	outcome, err := s.runOnline(running, task, "setup", s.terms.Policy.Network.Setup)
 	if errors.Is(err, errDraftFull) || err == nil && full() {
 		outcome.Exceeded, err = problem.LimitDisk, nil
 	}

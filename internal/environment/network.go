@@ -1,4 +1,4 @@
-package run
+package environment
 
 import (
 	"context"
@@ -35,11 +35,12 @@ var trustVariables = []string{
 
 // runOnline runs a task whose proxy lets it reach what allow lists, under the
 // policy's key network.stage. With an empty list there is no proxy.
-func (h *host) runOnline(ctx context.Context, task sandbox.TaskSpec, stage string, allow proxy.Allowlist) (problem.Outcome, error) {
+func (s *Scope) runOnline(ctx context.Context, task sandbox.TaskSpec, stage string, allow proxy.Allowlist) (problem.Outcome, error) {
+	h := s.host
 	if len(allow) == 0 {
 		return h.session.Run(ctx, task)
 	}
-	credentials, err := h.credentials(allow)
+	credentials, err := s.terms.credentials(allow)
 	if err != nil {
 		return problem.Outcome{}, err
 	}
@@ -64,7 +65,7 @@ func (h *host) runOnline(ctx context.Context, task sandbox.TaskSpec, stage strin
 	defer server.Close()
 	task.Env = slices.Concat(task.Env, proxyVariables(address, allow))
 	// An image has authorities of its own, which serve unless the proxy needs one added.
-	if own := server.Authority(); own != nil || task.Root.Name == "host" {
+	if own := server.Authority(); own != nil || task.Root.Name == image.HostName {
 		if err := (files.Set{trustFile: {Data: slices.Concat(hostAuthorities(), own)}}).Write(dir, 0); err != nil {
 			return problem.Outcome{}, err
 		}
@@ -76,7 +77,7 @@ func (h *host) runOnline(ctx context.Context, task sandbox.TaskSpec, stage strin
 }
 
 // connect gives the task its Network, and returns the address that it finds the listener at.
-func (h *host) connect(task *sandbox.TaskSpec, dir string) (address string, err error) {
+func (h *Host) connect(task *sandbox.TaskSpec, dir string) (address string, err error) {
 	if task.Runtime != policy.Runsc {
 		if task.Network, err = sandbox.NewNetwork(); err != nil {
 			return "", err
@@ -85,7 +86,8 @@ func (h *host) connect(task *sandbox.TaskSpec, dir string) (address string, err 
 	}
 	r := &h.relay
 	r.once.Do(func() {
-		if r.dir, r.err = h.session.NewDir(nil); r.err == nil {
+		r.dir, r.err = h.session.NewDir(nil)
+		if r.err == nil {
 			r.command, r.err = image.CopySelf(r.dir, relayDir)
 		}
 	})
@@ -104,20 +106,6 @@ type relay struct {
 	dir     string
 	command []string
 	err     error
-}
-
-// credentials reads the secrets of the servers that allow lists.
-func (h *host) credentials(allow proxy.Allowlist) (all []proxy.Credential, err error) {
-	for _, secret := range h.policy.Secrets {
-		if allow.Lists(secret.Target) {
-			credential, err := secret.Read()
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, credential)
-		}
-	}
-	return all, nil
 }
 
 func proxyVariables(address string, allow proxy.Allowlist) (env []string) {
@@ -149,7 +137,7 @@ func hostAuthorities() (certificates []byte) {
 	return certificates
 }
 
-func (h *host) recordConnection(task, stage string, d proxy.Decision) error {
+func (h *Host) recordConnection(task, stage string, d proxy.Decision) error {
 	event, fields := "connection_allowed", events.Fields{"task": task, "target": d.Target, "secret": d.Secret}
 	if d.Address != "" {
 		fields["address"] = d.Address
@@ -160,7 +148,7 @@ func (h *host) recordConnection(task, stage string, d proxy.Decision) error {
 	if !d.Allowed {
 		event = "connection_refused"
 		if h.refused.isNews(stage + " " + d.Target) {
-			h.Progress.Note("kbench: network.%s of the policy refused %s", stage, report.Plain(d.Target+": "+d.Reason))
+			h.options.Progress.Note("kbench: network.%s of the policy refused %s", stage, report.Plain(d.Target+": "+d.Reason))
 		}
 	}
 	return h.events.Record(event, fields)

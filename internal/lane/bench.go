@@ -1,0 +1,175 @@
+package lane
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/kbench-dev/kbench/internal/arena"
+	"github.com/kbench-dev/kbench/internal/blame"
+	"github.com/kbench-dev/kbench/internal/language"
+	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/verifier"
+)
+
+// Bench is one spec on one lane: the trusted half of an evaluation. Its verifier and
+// reference serve one candidate after another, and are replaced when something goes
+// wrong with them. Only whoever has taken it may call its methods.
+type Bench struct {
+	target    *Target
+	lane      *lane
+	devices   sandbox.Devices    // nil without a GPU
+	dirs      [2]string          // of its workers, by side
+	templates [2]template        // by side
+	kept      *sandbox.Workspace // the reference's KeptDir, or nil
+
+	// The pool guards these two.
+	taken   bool
+	evicted []*Bench // idle ones, taken along with this one, whose memory it needs
+
+	// stopping is held to shut down, which the target's Close and an eviction may do at once.
+	stopping  sync.Mutex
+	verifier  Verifier // nil while the bench is down
+	arenas    [2]*arena.File
+	reference *worker
+	tested    bool // this verifier has tested the spec
+	served    int  // candidates, by this verifier
+}
+
+func (b *Bench) isUp() bool {
+	b.stopping.Lock()
+	defer b.stopping.Unlock()
+	return b.verifier != nil
+}
+
+// ready makes sure that the bench is up, with a reference, and has tested the spec. It needs the lane's lease.
+func (b *Bench) ready(ctx context.Context, e *Entrant) (s *blame.Setback) {
+	if b.verifier == nil {
+		s = b.startVerifier(ctx)
+	}
+	if s == nil && b.reference == nil {
+		s = b.startReference(ctx, e)
+	}
+	if s != nil {
+		b.shutDown()
+	}
+	return s
+}
+
+// startVerifier needs no build and no exclusive lease. After a setback, the caller must shut the bench down.
+func (b *Bench) startVerifier(ctx context.Context) *blame.Setback {
+	for _, other := range b.evicted {
+		other.shutDown()
+	}
+	t := b.target
+	var err error
+	for side, dir := range b.dirs {
+		if b.arenas[side], err = arena.Create(filepath.Join(dir, language.Arena), verifier.ArenaSize(&t.problem)); err != nil {
+			return blame.Host(report.StageStart, err)
+		}
+	}
+	if b.verifier, err = t.config.Sandbox.StartVerifier(ctx, b.verifierSpec()); err != nil {
+		return blame.Host(report.StageStart, err)
+	}
+	limits := t.terms.Policy.Limits
+	setup := verifier.Setup{Problem: t.problem, WindowTimeout: limits.Run.Timeout, WarmUpTimeout: limits.Build.Timeout}
+	if err := b.verifier.Open(ctx, setup, b.arenas[problem.Reference].File, b.arenas[problem.Candidate].File); err != nil {
+		return b.fail(err)
+	}
+	return nil
+}
+
+func (b *Bench) verifierSpec() VerifierSpec {
+	t := b.target
+	spec := VerifierSpec{Root: t.verifierRoot, CPU: b.lane.timed.Verifier, Memory: policy.Size(t.verifierMemory)}
+	if t.config.Checker != nil {
+		spec.Checker = &CheckerSpec{Folder: t.specFolder, Task: sandbox.TaskSpec{
+			Role: policy.Checker, Runtime: t.terms.Policy.Runtime, Root: t.checkerRoot, Args: t.config.Checker, Env: t.terms.Request.Vars,
+			Limits: t.terms.Policy.Limits.Run.AtLeast(t.terms.Base.Run),
+			CPUs:   b.lane.timed.Workers, // the workers are frozen whenever it is asked anything
+		}}
+	}
+	return spec
+}
+
+// startReference also tests the spec, the first time.
+func (b *Bench) startReference(ctx context.Context, e *Entrant) *blame.Setback {
+	if b.tested {
+		if err := b.verifier.Wipe(ctx, problem.Reference); err != nil {
+			return b.fail(err)
+		}
+	}
+	w, err := b.workerOf(ctx, problem.Reference, e)
+	if err != nil {
+		return b.blameStart(err)
+	}
+	b.reference, e.workers[problem.Reference] = w, nil
+	if err := w.start(ctx, b.target.reference, b.target.specFolder, b.lane.timed.Workers); err != nil {
+		return b.blameStart(err)
+	}
+	if err := b.verifier.Attach(ctx, w.handle); err != nil {
+		return b.fail(err)
+	}
+	if !b.tested {
+		if err := b.verifier.SelfTest(ctx); err != nil {
+			return b.fail(err)
+		}
+	}
+	b.tested = true
+	return nil
+}
+
+// dropReference ends the reference alone. The verifier keeps what it has learned.
+func (b *Bench) dropReference() {
+	if b.reference != nil {
+		b.reference.close()
+		b.reference = nil
+	}
+}
+
+// fail shuts the bench down, and explains an error from the verifier that is no candidate's fault.
+func (b *Bench) fail(err error) *blame.Setback {
+	return blame.OfBench(err, b.shutDown(), b.target.terms.Policy.Limits.Run)
+}
+
+// shutDown frees the bench's memory, and says how its tasks ended. It may be repeated.
+func (b *Bench) shutDown() blame.Bench {
+	b.stopping.Lock()
+	defer b.stopping.Unlock()
+	end := blame.Bench{Served: b.served}
+	var both sync.WaitGroup
+	if b.verifier != nil {
+		both.Go(func() { end.Verifier = b.verifier.Close() })
+	}
+	if b.reference != nil {
+		both.Go(func() { end.Reference = endOf(b.reference.close()) })
+	}
+	both.Wait()
+	for _, a := range b.arenas {
+		if a != nil {
+			a.Remove()
+		}
+	}
+	b.verifier, b.reference, b.arenas = nil, nil, [2]*arena.File{}
+	b.tested, b.served = false, 0
+	return end
+}
+
+// remove leaves nothing of the bench.
+func (b *Bench) remove() {
+	b.shutDown()
+	b.target.pool.forget(b)
+	for side, dir := range b.dirs {
+		_ = os.RemoveAll(dir)
+		b.templates[side].snapshot.Remove()
+	}
+	if b.kept != nil {
+		b.kept.Close()
+	}
+}
+
+func endOf(o problem.Outcome) blame.End { return blame.End{Outcome: o, Cause: language.CauseOfExit(o)} }

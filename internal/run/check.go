@@ -1,0 +1,39 @@
+package run
+
+import (
+	"context"
+
+	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/spec"
+)
+
+// Check tests a spec, and times its reference against a copy of itself.
+func (s *Service) Check(ctx context.Context, evalSpec *spec.Spec) (report.Record, error) {
+	p, err := s.Load(ctx, evalSpec, nil)
+	if err != nil {
+		return report.Record{}, err
+	}
+	defer p.Close()
+	if err := p.Wait(); err != nil {
+		return report.Record{}, err
+	}
+	if p.broken != nil {
+		return report.Record{}, p.broken.AsError(fault.Usage)
+	}
+	r := newRecord(p.spec, p.specHash, p.terms.Policy.Runtime, p.reference)
+	r.Candidate, r.Compiled = report.Valid(p.spec.Reference), new(true)
+	at, control := s.schedule.join(), p.target.Control("timing "+r.Candidate)
+	defer p.dismiss(at, control)
+	result, setback := p.time(ctx, at, control, &r)
+	conclude(&r, result, setback)
+	switch {
+	case ctx.Err() != nil:
+		return r, context.Cause(ctx)
+	case r.Verdict == report.Error && r.Reason != report.ReferenceFailed:
+		return r, fault.Host("`kbench doctor` tests this host", "%s", r.Message)
+	case r.Speedup == nil:
+		return r, fault.Usage("make it depend on its inputs alone, or raise `tolerance`", "the reference fails against a copy of itself: %s", r.Message)
+	}
+	return r, nil
+}

@@ -1,0 +1,148 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/kbench-dev/kbench/internal/blame"
+	"github.com/kbench-dev/kbench/internal/build"
+	"github.com/kbench-dev/kbench/internal/cache"
+	"github.com/kbench-dev/kbench/internal/candidate"
+	"github.com/kbench-dev/kbench/internal/environment"
+	"github.com/kbench-dev/kbench/internal/lane"
+	"github.com/kbench-dev/kbench/internal/language"
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/spec"
+)
+
+// Problem is a loaded spec. It is safe for concurrent use.
+type Problem struct {
+	service   *Service
+	spec      *spec.Spec
+	terms     environment.Terms
+	scope     scope
+	reference candidate.Source
+	plan      language.Plan
+	toolchain string // changes when the compilers, headers or libraries do
+	specHash  string
+	builder   *build.Builder
+	target    *lane.Target // nil if the candidates are only to be built
+
+	// abandoned is done once the problem has failed, or is being closed.
+	abandoned   context.Context
+	abandon     context.CancelCauseFunc
+	evaluations sync.WaitGroup
+
+	// The test of the spec closes each of these channels once the fields after it are final.
+	runnerKnown    chan struct{}
+	hasRunner      bool // the reference's build has made it, so workers can start
+	tested         chan struct{}
+	referenceBuild build.Result
+	verifierImage  string
+	broken         *blame.Setback // the reference cannot work, so no candidate can be judged
+	failure        error          // no candidate gets a record
+}
+
+// Load prepares a spec, and starts to build its reference and test it. No task may see
+// the paths in private. The caller must Close the problem.
+func (s *Service) Load(ctx context.Context, evalSpec *spec.Spec, private []string) (*Problem, error) {
+	return s.load(ctx, evalSpec, private, true)
+}
+
+func (s *Service) load(ctx context.Context, evalSpec *spec.Spec, private []string, timed bool) (_ *Problem, err error) {
+	p := &Problem{service: s, spec: evalSpec, runnerKnown: make(chan struct{}), tested: make(chan struct{})}
+	// What needs no root comes first, so that a user who lacks it still learns what else is wrong.
+	request := RequestOf(evalSpec)
+	request.Floor, request.Private = language.Of(evalSpec).Floor(), slices.Concat(private, request.Private)
+	if p.terms, err = environment.Vet(request, s.options.Environment()); err != nil {
+		return nil, err
+	}
+	if p.reference, err = language.Of(evalSpec).ReadReference(evalSpec); err != nil {
+		return nil, err
+	}
+	if timed {
+		if p.target, err = s.pool.NewTarget(ctx, p.terms, evalSpec.Problem.GPU); err != nil {
+			return nil, err
+		}
+		s.placeUntimedWork()
+	}
+	if p.scope, err = s.host.enter(ctx, p.terms); err != nil {
+		return nil, err
+	}
+	if err := p.planBuilds(); err != nil {
+		return nil, err
+	}
+	if timed {
+		err := p.target.Open(lane.Config{
+			Sandbox: p.scope.workers, Workers: p.plan.Workers, Source: evalSpec.Source, Reference: p.reference,
+			Checker: evalSpec.Checker.Command, CheckerImage: evalSpec.Checker.Image,
+		})
+		if err != nil {
+			p.target.Close()
+			return nil, err
+		}
+	}
+	p.abandoned, p.abandon = context.WithCancelCause(ctx)
+	p.startTest()
+	return p, nil
+}
+
+func (p *Problem) planBuilds() error {
+	builds, err := p.service.openCache()
+	if err != nil {
+		return err
+	}
+	h := language.Host{Tools: p.scope.view, Private: p.scope.private}
+	for _, g := range p.gpus() {
+		h.Archs = append(h.Archs, g.Arch)
+	}
+	if p.plan, err = language.Of(p.spec).Plan(p.spec, h); err != nil {
+		return err
+	}
+	p.toolchain = p.scope.view.Fingerprint()
+	if info, err := os.Stat(p.plan.Compiler); err == nil && p.spec.Image == "" {
+		p.toolchain = cache.Key(p.toolchain, info.Size(), info.ModTime().UnixNano())
+	}
+	p.specHash = specHash(p.spec, p.reference, p.plan.Recipes[problem.Candidate].Includes)
+	p.builder = build.New(build.Config{
+		Terms: p.terms, Plan: p.plan, Source: p.spec.Source, Toolchain: p.toolchain,
+		Sandbox: p.scope.builds, Cache: builds, Leases: p.service.host.Leases(), Progress: p.service.options.Progress,
+	})
+	return nil
+}
+
+// gpus returns none if they are not needed. A build says so itself if it cannot do without.
+func (p *Problem) gpus() []*lane.GPU {
+	if !p.spec.Problem.GPU || p.target == nil && p.spec.Build.Arch != "" {
+		return nil
+	}
+	gpus, _ := p.service.pool.GPUs()
+	return gpus
+}
+
+func specHash(s *spec.Spec, reference candidate.Source, includes string) string {
+	return cache.Key(string(s.Text), reference.Files.Hash(), includes)
+}
+
+// Wait returns once the spec has been tested. After an error, no candidate gets a record.
+// A reference that fails is no error here: each candidate's record says so.
+func (p *Problem) Wait() error {
+	<-p.tested
+	return p.failure
+}
+
+var errClosed = errors.New("the spec was closed before this candidate had its verdict")
+
+// Close ends the evaluations that still run. No Submit may follow.
+func (p *Problem) Close() {
+	p.abandon(errClosed)
+	<-p.tested
+	p.evaluations.Wait()
+	p.referenceBuild.Artifact.Close()
+	if p.target != nil {
+		p.service.cleanUp(p.service.schedule.join(), p.target.Close)
+	}
+}

@@ -1,0 +1,155 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/kbench-dev/kbench/internal/blame"
+	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/files"
+	"github.com/kbench-dev/kbench/internal/language"
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/report"
+)
+
+// refusal is an error that concerns one spec alone, so a suite can go on.
+type refusal struct {
+	error
+	reason report.Reason
+}
+
+func (r *refusal) Unwrap() error { return r.error }
+
+// startTest builds the reference and tests the spec, in the background.
+func (p *Problem) startTest() {
+	ctx, schedule := p.abandoned, p.service.schedule
+	// Both places are taken now, so that they are ahead of the problem's candidates.
+	builder, tester := schedule.join(), schedule.join()
+	turn, built := builder.request(wish{stage: chore}), make(chan struct{})
+	go func() {
+		defer close(built)
+		defer builder.leave()
+		if turn.wait(ctx) == nil {
+			p.referenceBuild = p.build(ctx, problem.Reference, p.reference)
+		}
+	}()
+	go func() {
+		defer tester.leave() // only now, so that the first candidate's timing can follow at once
+		defer close(p.tested)
+		if p.target == nil {
+			p.failure = p.checkReferenceBuild(built)
+		} else {
+			p.failure = p.testSpec(ctx, tester, built)
+		}
+		if ctx.Err() != nil {
+			p.failure = context.Cause(ctx)
+		}
+		if p.failure != nil {
+			p.abandon(p.failure)
+		}
+		<-built
+		if !isClosed(p.runnerKnown) {
+			close(p.runnerKnown)
+		}
+	}()
+}
+
+// checkReferenceBuild is all the test that a spec gets when nothing is timed.
+func (p *Problem) checkReferenceBuild(built <-chan struct{}) error {
+	<-built
+	if failed := p.referenceBuild.Setback; failed != nil {
+		return blame.OfReference(failed).AsError(fault.Host)
+	}
+	return nil
+}
+
+// testSpec sets p.broken for a reference that fails. built closes when the reference's build has ended.
+func (p *Problem) testSpec(ctx context.Context, at *place, built <-chan struct{}) (err error) {
+	p.service.options.Progress.Status("testing the spec %s against its reference", p.spec.Name)
+	if p.verifierImage, err = p.target.GetImages(ctx); err != nil {
+		return err
+	}
+	specFolder, err := p.readSpecFolder()
+	if err != nil {
+		return err
+	}
+	// Where the spec gives the sizes, the verifier starts while the reference is being built.
+	sizesKnown := p.plan.Resolve == nil
+	if sizesKnown {
+		if err := p.admit(ctx, at, p.spec.Problem, specFolder); err != nil {
+			return err
+		}
+	}
+	<-built
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if failed := p.referenceBuild.Setback; failed != nil {
+		return p.weigh(blame.OfReference(failed))
+	}
+	shared, err := p.referenceBuild.Artifact.Read(language.Shared)
+	if err != nil {
+		return p.weigh(blame.Host(report.StageStart, err))
+	}
+	if !sizesKnown {
+		resolved, err := p.plan.Resolve(shared)
+		if err != nil {
+			return &refusal{fault.Usage("use smaller sizes", "%s: %w", p.spec.Path, err), report.SpecRefused}
+		}
+		if err := p.admit(ctx, at, resolved, specFolder); err != nil {
+			return err
+		}
+	}
+	if err := p.target.SetReference(p.referenceBuild.Artifact, shared); err != nil {
+		return p.weigh(blame.Host(report.StageStart, err))
+	}
+	p.hasRunner = true
+	close(p.runnerKnown)
+
+	bench, err := p.takeBench(ctx, at, testing)
+	if err != nil {
+		return err
+	}
+	defer bench.Return()
+	_, s := p.service.retry(ctx, "the test of the spec", blame.NextUntimed, func() *blame.Setback { return bench.TestSpec(ctx) })
+	return p.weigh(s)
+}
+
+// readSpecFolder returns nil for a spec that runs no command of its own.
+func (p *Problem) readSpecFolder() (files.Set, error) {
+	if !p.spec.Problem.HasChecker && !p.plan.NeedsSpecFolder {
+		return nil, nil
+	}
+	return language.ReadSpecFolder(p.spec, slices.Concat(p.scope.private, p.terms.Toolchains))
+}
+
+// admit checks that there is memory for the problem, and starts a verifier for it.
+func (p *Problem) admit(ctx context.Context, at *place, resolved problem.Problem, specFolder files.Set) error {
+	if err := p.target.Admit(resolved, specFolder); err != nil {
+		return &refusal{err, report.SandboxFailed}
+	}
+	bench, err := p.takeBench(ctx, at, testing)
+	if err != nil {
+		return err
+	}
+	bench.StartEarly(ctx)
+	bench.Return()
+	at.rest() // other specs may use the lane until the reference is built
+	return nil
+}
+
+// weigh says what a setback in the spec's test means for its candidates.
+func (p *Problem) weigh(s *blame.Setback) error {
+	switch {
+	case s == nil, s.Reason == report.Disturbed, s.Reason == report.GPUFailed:
+		return nil // each candidate has its own tries, and each lane tests the spec anew
+	case s.Reason == report.ReferenceFailed, s.Reason == report.VerifierFailed && !s.IsTransient():
+		p.broken = s
+		return nil
+	case s.Reason == report.SpecRefused:
+		return &refusal{s.AsError(fault.Usage), report.SpecRefused}
+	}
+	s.Hint = cmp.Or(s.Hint, "`kbench doctor` tests this host")
+	return s.AsError(fault.Host)
+}
