@@ -23,7 +23,7 @@ func (s *Service) Check(ctx context.Context, evalSpec *spec.Spec) (report.Record
 	}
 	r := newRecord(p.spec, p.specHash, p.terms.Policy.Runtime, p.reference)
 	r.Candidate, r.Compiled = report.Valid(p.spec.Reference), new(true)
-	at, control := s.schedule.join(), p.target.Control("timing "+r.Candidate)
+	at, control := s.schedule.join(p), p.target.Control("timing "+r.Candidate)
 	defer p.dismiss(at, control)
 	result, setback := p.time(ctx, at, control, &r)
 	conclude(&r, result, setback)

@@ -43,7 +43,7 @@ func (e *Evaluation) Wait() (report.Record, error) {
 func (p *Problem) Submit(ctx context.Context, c Candidate) *Evaluation {
 	ctx, cancel := context.WithCancelCause(ctx)
 	unlink := context.AfterFunc(p.abandoned, func() { cancel(context.Cause(p.abandoned)) })
-	e, at := &Evaluation{done: make(chan struct{})}, p.service.schedule.join()
+	e, at := &Evaluation{done: make(chan struct{})}, p.service.schedule.join(p)
 	admitted := at.await(ctx, wish{stage: building}) == nil
 	p.evaluations.Go(func() {
 		defer close(e.done)

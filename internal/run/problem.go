@@ -143,6 +143,6 @@ func (p *Problem) Close() {
 	p.evaluations.Wait()
 	p.referenceBuild.Artifact.Close()
 	if p.target != nil {
-		p.service.cleanUp(p.service.schedule.join(), p.target.Close)
+		p.service.cleanUp(p.service.schedule.join(p), p.target.Close)
 	}
 }

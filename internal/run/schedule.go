@@ -13,16 +13,16 @@ const (
 	building   stage = iota // a candidate's build
 	standingBy              // making its sandboxes, which it then holds until it has been timed
 	timing
-	testing // a spec's test, which waits for a lane but for no turn
-	chore   // other untimed work: a reference's build, or clean-up
+	testingSpec // a spec's test, which waits for a lane but for no turn
+	chore       // other untimed work: a reference's build, or clean-up
 )
 
 const (
-	// maxStandbys bounds the candidates whose sandboxes wait for a lane.
+	// maxStandbys bounds the candidates of a spec whose sandboxes wait for a lane.
 	maxStandbys = 6
 	// buildsPerJob times the builds at once is the usual length of an untimed turn.
 	buildsPerJob = 3
-	// maxBuilt bounds the candidates that have no verdict yet, beyond a turn's.
+	// maxBuilt bounds the candidates of a spec that have no verdict yet, beyond a turn's.
 	maxBuilt = 16
 )
 
@@ -44,6 +44,7 @@ type schedule struct {
 // place is the position of one candidate, or of one spec's own work. It is in one stage at a time.
 type place struct {
 	schedule *schedule
+	problem  *Problem // each has bounds of its own, so that one that is stuck holds up no other
 
 	// The schedule guards the rest.
 	wish        wish
@@ -69,8 +70,8 @@ func (s *schedule) configure(jobs int, takeTurns bool) {
 }
 
 // join returns a place behind all others. Its owner must leave it.
-func (s *schedule) join() *place {
-	p := &place{schedule: s}
+func (s *schedule) join(of *Problem) *place {
+	p := &place{schedule: s, problem: of}
 	s.change(func() { s.places = append(s.places, p) })
 	return p
 }
@@ -134,38 +135,39 @@ func (s *schedule) change(edit func()) {
 	// A turn with nothing to do passes to the other side, and that one may pass it back.
 	for range 3 {
 		for _, p := range s.places {
-			if p.granted != nil && !p.running && s.mayStart(p.wish) {
+			if p.granted != nil && !p.running && s.mayStart(p) {
 				s.start(p)
 			}
 		}
-		if !s.takeTurns || s.count(func(p *place) bool { return p.running && p.wish.stage != testing }) > 0 {
+		if !s.takeTurns || s.count(func(p *place) bool { return p.running && p.wish.stage != testingSpec }) > 0 {
 			return
 		}
 		s.timedTurn, s.buildsInTurn = !s.timedTurn, 0
 	}
 }
 
-func (s *schedule) mayStart(w wish) bool {
-	outOfTurn := s.takeTurns && w.stage != testing && s.timedTurn != (w.stage == timing)
+func (s *schedule) mayStart(p *place) bool {
+	w := p.wish
+	outOfTurn := s.takeTurns && w.stage != testingSpec && s.timedTurn != (w.stage == timing)
 	switch {
 	case outOfTurn, w.after != nil && !isClosed(w.after):
 		return false
 	case w.stage == building:
-		return s.mayBuild()
+		unconcluded := s.count(func(other *place) bool { return other.problem == p.problem && other.unconcluded })
+		return unconcluded < buildsPerJob*s.jobs+maxBuilt && s.mayBuild()
 	case w.stage == standingBy:
-		return s.count(func(p *place) bool { return p.hasStandby }) < maxStandbys
+		return s.count(func(other *place) bool { return other.problem == p.problem && other.hasStandby }) < maxStandbys
 	}
 	return w.claim == nil || w.claim()
 }
 
 func (s *schedule) mayBuild() bool {
 	isBuilding := func(p *place) bool { return p.running && p.wish.stage == building }
-	perTurn := buildsPerJob * s.jobs
-	if s.count(isBuilding) >= s.jobs || s.count(func(p *place) bool { return p.unconcluded }) >= perTurn+maxBuilt {
+	if s.count(isBuilding) >= s.jobs {
 		return false
 	}
 	// Nothing can be timed while one of the turn's own builds runs, so the other CPUs may as well build on.
-	return !s.takeTurns || s.buildsInTurn < perTurn || s.count(func(p *place) bool { return isBuilding(p) && p.extendsTurn }) > 0
+	return !s.takeTurns || s.buildsInTurn < buildsPerJob*s.jobs || s.count(func(p *place) bool { return isBuilding(p) && p.extendsTurn }) > 0
 }
 
 func (s *schedule) start(p *place) {

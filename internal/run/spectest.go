@@ -25,7 +25,7 @@ func (r *refusal) Unwrap() error { return r.error }
 func (p *Problem) startTest() {
 	ctx, schedule := p.abandoned, p.service.schedule
 	// Both places are taken now, so that they are ahead of the problem's candidates.
-	builder, tester := schedule.join(), schedule.join()
+	builder, tester := schedule.join(p), schedule.join(p)
 	turn, built := builder.request(wish{stage: chore}), make(chan struct{})
 	go func() {
 		defer close(built)
@@ -107,7 +107,7 @@ func (p *Problem) testSpec(ctx context.Context, at *place, built <-chan struct{}
 	p.hasRunner = true
 	close(p.runnerKnown)
 
-	bench, err := p.takeBench(ctx, at, testing)
+	bench, err := p.takeBench(ctx, at, testingSpec)
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (p *Problem) admit(ctx context.Context, at *place, resolved problem.Problem
 	if err := p.target.Admit(resolved, specFolder); err != nil {
 		return &refusal{err, report.SandboxFailed}
 	}
-	bench, err := p.takeBench(ctx, at, testing)
+	bench, err := p.takeBench(ctx, at, testingSpec)
 	if err != nil {
 		return err
 	}
