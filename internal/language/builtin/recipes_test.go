@@ -11,15 +11,10 @@ import (
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/spec"
+	"github.com/kbench-dev/kbench/test/fake"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
-
-// anyTool has the first program that it is asked for.
-type anyTool struct{}
-
-func (anyTool) Lookup(patterns ...string) string { return "/tools/bin/" + patterns[0] }
-func (anyTool) CheckLinks(string) error          { return nil }
 
 func describe(t *testing.T, path, moreKeys string) string {
 	text, err := os.ReadFile(path)
@@ -30,7 +25,7 @@ func describe(t *testing.T, path, moreKeys string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	plan, err := language.Of(s).Plan(s, language.Host{Tools: anyTool{}, Archs: []string{"90"}})
+	plan, err := language.Of(s).Plan(s, language.Host{Tools: fake.View{}, Archs: []string{"90"}})
 	if err != nil {
 		t.Fatal(err)
 	}

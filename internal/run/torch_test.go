@@ -1,0 +1,77 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/verifier"
+	"github.com/kbench-dev/kbench/test/fake"
+)
+
+func TestAProblemIsResolvedFromItsReferenceAndTheSpecStaysAsItWas(t *testing.T) {
+	r := newRig(t, small)
+	r.OnEvaluate = func(_ context.Context, e fake.Evaluation) (*verifier.Result, error) {
+		if p := e.Problem; len(p.Args) != 2 || len(p.Cases) != 2 || p.Cases[0].IsVariant() || p.Cases[1].Name != "default (negated)" || p.Cases[1].Timed {
+			t.Errorf("%+v", p)
+		}
+		if limit := e.Candidate.Spec.Limits.Memory; limit <= 8<<30 || limit != e.Reference.Spec.Limits.Memory {
+			t.Errorf("the workers may use %s and %s", limit, e.Reference.Spec.Limits.Memory)
+		}
+		e.Candidate.End(problem.Outcome{Log: "kbench: fused is compiling in the warm-up"})
+		return fake.Faster(), nil
+	}
+	b := r.batch("a", torchKeys, "fast")
+	record := r.evaluate(b)[0]
+	equal(t, "warnings", record.Warnings, "it compiled an extension during the warm-up, while the timed hardware was leased")
+	if p := b.Spec.Problem; len(p.Args) > 0 || len(p.Cases) != 1 || record.Timing != "audited" {
+		t.Errorf("%+v", p)
+	}
+}
+
+func TestARunnerThatDoesNotStartIsTheHostsFault(t *testing.T) {
+	r := newRig(t, small)
+	r.OnCreate = func(task *fake.Task) error {
+		if task.Spec.Role == policy.Candidate {
+			task.End(problem.Outcome{Status: 1, Log: "ImportError: no torch\nsome advice"})
+		}
+		return nil
+	}
+	expect(t, r.evaluate(r.batch("a", torchKeys, "fast"))[0], report.SandboxFailed, "the runner did not start: exited with status 1: ImportError: no torch")
+}
+
+func TestWorkersAreClonesUnlessSnapshotsFail(t *testing.T) {
+	isClone := func(task *fake.Task) bool { return task.Spec.From != nil }
+	for name, c := range map[string]struct {
+		onCreate      func(*fake.Task) error
+		clones, notes int
+	}{
+		"they work": {nil, 3, 0},
+		"saving fails": {func(task *fake.Task) error {
+			task.SnapshotErr = errors.New("no room")
+			return nil
+		}, 0, 1},
+		"restoring fails": {func(task *fake.Task) error {
+			if isClone(task) {
+				return errors.New("bad image")
+			}
+			return nil
+		}, 0, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, small, func(o *Options) { o.Chosen.Runtime = policy.Runsc })
+			r.Runtime, r.OnCreate = policy.Runsc, c.onCreate
+			for _, record := range r.evaluate(r.batch("a", torchKeys, numbered(4)...)) {
+				expect(t, record, report.Faster)
+			}
+			clones, notes := len(r.Tasks(isClone)), strings.Count(r.progress(), "cannot start from a snapshot")
+			if clones != c.clones || notes != c.notes {
+				t.Errorf("%d clones, and %d notes", clones, notes)
+			}
+		})
+	}
+}

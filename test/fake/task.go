@@ -1,0 +1,98 @@
+package fake
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/kbench-dev/kbench/internal/language"
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/sandbox"
+)
+
+// Task is a lane.Task.
+type Task struct {
+	Spec sandbox.TaskSpec
+	// A hook may set these.
+	SnapshotErr, VerifyErr error
+
+	attached, removed atomic.Bool
+	done              chan struct{}
+	ending            sync.Once
+	outcome           problem.Outcome
+}
+
+// End makes the task end by itself.
+func (t *Task) End(o problem.Outcome) {
+	t.ending.Do(func() {
+		t.outcome = o
+		close(t.done)
+	})
+}
+
+// dir is what the task would see as language.SupportDir.
+func (t *Task) dir() string { return t.Spec.Mounts[0].Source }
+
+// Code returns what the worker has been given to run.
+func (t *Task) Code() string {
+	code, _ := os.ReadFile(filepath.Join(t.dir(), language.Artifact, product)) // "" before it has any
+	return string(code)
+}
+
+// Start takes a gated runner to its gate.
+func (t *Task) Start(context.Context, []int) error {
+	gated := slices.ContainsFunc(t.Spec.Env, func(entry string) bool { return strings.HasPrefix(entry, "KBENCH_GATE=") })
+	if !gated || t.Ended() {
+		return nil
+	}
+	return os.MkdirAll(t.Spec.Workspace.Path(language.GateReached), 0o755)
+}
+
+func (t *Task) Snapshot(context.Context) (*sandbox.Snapshot, error) {
+	if t.SnapshotErr != nil {
+		return nil, t.SnapshotErr
+	}
+	return &sandbox.Snapshot{}, nil
+}
+
+// OpenFreezer is the last step before a worker is handed to the verifier.
+func (t *Task) OpenFreezer() (control, state *os.File, err error) {
+	t.attached.Store(true)
+	control, controlErr := os.Open(os.DevNull)
+	state, stateErr := os.Open(os.DevNull)
+	return control, state, errors.Join(controlErr, stateErr)
+}
+
+func (t *Task) Hold() error           { return nil }
+func (t *Task) Verify() error         { return t.VerifyErr }
+func (t *Task) Done() <-chan struct{} { return t.done }
+
+func (t *Task) Ended() bool {
+	select {
+	case <-t.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Running reports whether the task has code under test, and is alive.
+func (t *Task) Running() bool { return t.attached.Load() && !t.Ended() }
+
+// Removed reports whether Close has been called.
+func (t *Task) Removed() bool { return t.removed.Load() }
+
+func (t *Task) Stop() problem.Outcome {
+	t.End(problem.Outcome{Status: 137, PeakMemory: 1 << 20})
+	return t.outcome
+}
+
+func (t *Task) Close() problem.Outcome {
+	t.removed.Store(true)
+	return t.Stop()
+}
