@@ -47,8 +47,8 @@ gvisor: go ## Build a current gVisor in bin/gvisor, for snapshots of torch worke
 nerdctl: go
 	@$(AS_USER) scripts/install-peers nerdctl
 
-unit: go ## Run the tests that need no root
-	$(AS_USER) $(GO) test ./...
+unit: go ## Run the tests that need no root, with the race detector
+	$(AS_USER) $(GO) test -race -cover ./...
 
 bin/e2e.test: go
 	$(AS_USER) $(GO) test -c -ldflags=-extldflags=-Wl,-z,lazy -o $@ ./test/e2e
