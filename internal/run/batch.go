@@ -100,26 +100,22 @@ func (p *Problem) submitAll(ctx context.Context, batch Batch, out Output, add fu
 
 // finish closes the problem once all that was submitted has its verdict.
 func (p *Problem) finish() {
-	<-p.tested
-	p.evaluations.Wait()
+	p.working.Wait()
 	p.Close()
 }
 
 func (out Output) deliver(ctx context.Context, e *Evaluation) error {
 	r, err := e.Wait()
-	// The run is ending, or the step that announces the problem has dealt with its failure.
 	if err != nil {
-		return nil //nolint:nilerr // as above
+		return nil //nolint:nilerr // the run is ending, or the step that announces the problem has dealt with its failure
 	}
 	// After an interruption, a timing that waited behind a slow build is still worth storing.
 	interrupted, wasTimed := ctx.Err() != nil, r.Stages.Evaluate != nil
 	if out.Store != nil && !e.resumed && (wasTimed || !interrupted) {
-		if err := out.Store.Append(r); err != nil {
-			return err
-		}
+		err = out.Store.Append(r)
 	}
-	if interrupted {
-		return nil
+	if err != nil || interrupted {
+		return err
 	}
 	return out.Emit(r)
 }

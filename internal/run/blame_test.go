@@ -73,10 +73,10 @@ func TestAReferenceThatWearsOutIsReplaced(t *testing.T) {
 }
 
 func TestMachineryThatDiesIsRetriedOnce(t *testing.T) {
-	victims := map[report.Reason]func(fake.Evaluation) (*verifier.Result, error){
-		report.VerifierFailed: func(fake.Evaluation) (*verifier.Result, error) { return nil, errLost },
-		report.SandboxFailed: func(e fake.Evaluation) (*verifier.Result, error) {
-			return nil, crash(e.Candidate, problem.Candidate, problem.Outcome{Err: errors.New("containerd lost the task")})
+	victims := map[report.Reason]func(fake.Evaluation) error{
+		report.VerifierFailed: func(fake.Evaluation) error { return errLost },
+		report.SandboxFailed: func(e fake.Evaluation) error {
+			return crash(e.Candidate, problem.Candidate, problem.Outcome{Err: errors.New("containerd lost the task")})
 		},
 	}
 	for reason, die := range victims {
@@ -84,7 +84,7 @@ func TestMachineryThatDiesIsRetriedOnce(t *testing.T) {
 			r := newRig(t, small)
 			r.OnEvaluate = func(_ context.Context, e fake.Evaluation) (*verifier.Result, error) {
 				if len(r.Did("time")) <= 3 { // twice in the first candidate, once in the second
-					return die(e)
+					return nil, die(e)
 				}
 				return fake.Faster(), nil
 			}

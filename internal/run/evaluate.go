@@ -45,7 +45,7 @@ func (p *Problem) Submit(ctx context.Context, c Candidate) *Evaluation {
 	unlink := context.AfterFunc(p.abandoned, func() { cancel(context.Cause(p.abandoned)) })
 	e, at := &Evaluation{done: make(chan struct{})}, p.service.schedule.join(p)
 	admitted := at.await(ctx, wish{stage: building}) == nil
-	p.evaluations.Go(func() {
+	p.working.Go(func() {
 		defer close(e.done)
 		defer cancel(nil)
 		defer unlink()

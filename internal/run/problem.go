@@ -32,9 +32,9 @@ type Problem struct {
 	target    *lane.Target // nil if the candidates are only to be built
 
 	// abandoned is done once the problem has failed, or is being closed.
-	abandoned   context.Context
-	abandon     context.CancelCauseFunc
-	evaluations sync.WaitGroup
+	abandoned context.Context
+	abandon   context.CancelCauseFunc
+	working   sync.WaitGroup // the test of the spec, and each evaluation
 
 	// The test of the spec closes each of these channels once the fields after it are final.
 	runnerKnown    chan struct{}
@@ -139,8 +139,7 @@ var errClosed = errors.New("the spec was closed before this candidate had its ve
 // Close ends the evaluations that still run. No Submit may follow.
 func (p *Problem) Close() {
 	p.abandon(errClosed)
-	<-p.tested
-	p.evaluations.Wait()
+	p.working.Wait()
 	p.referenceBuild.Artifact.Close()
 	if p.target != nil {
 		p.service.cleanUp(p.service.schedule.join(p), p.target.Close)

@@ -27,14 +27,14 @@ func (p *Problem) startTest() {
 	// Both places are taken now, so that they are ahead of the problem's candidates.
 	builder, tester := schedule.join(p), schedule.join(p)
 	turn, built := builder.request(wish{stage: chore}), make(chan struct{})
-	go func() {
+	p.working.Go(func() {
 		defer close(built)
 		defer builder.leave()
 		if turn.wait(ctx) == nil {
 			p.referenceBuild = p.build(ctx, problem.Reference, p.reference)
 		}
-	}()
-	go func() {
+	})
+	p.working.Go(func() {
 		defer tester.leave() // only now, so that the first candidate's timing can follow at once
 		defer close(p.tested)
 		if p.target == nil {
@@ -52,7 +52,7 @@ func (p *Problem) startTest() {
 		if !isClosed(p.runnerKnown) {
 			close(p.runnerKnown)
 		}
-	}()
+	})
 }
 
 // checkReferenceBuild is all the test that a spec gets when nothing is timed.
