@@ -48,7 +48,7 @@ nerdctl: go
 	@$(AS_USER) scripts/install-peers nerdctl
 
 unit: go ## Run the tests that need no root, with the race detector
-	$(AS_USER) $(GO) test -race ./...
+	$(AS_USER) GORACE=atexit_sleep_ms=0 $(GO) test -race ./...
 
 bin/e2e.test: go
 	$(AS_USER) $(GO) test -c -ldflags=-extldflags=-Wl,-z,lazy -o $@ ./test/e2e

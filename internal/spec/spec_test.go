@@ -99,6 +99,13 @@ edge_cases:
 	}
 }
 
+func TestGateWeightsAndWindowData(t *testing.T) {
+	p := mustParse(t, valid+"  - {rows: 1, cols: 1, weight: 9}\ngate: each\nwindow_data: 1MiB").Problem
+	if !p.GateEach || p.Cases[1].Weight != 9 || p.WindowBytes != 1<<20 || mustParse(t, valid).Problem.GateEach {
+		t.Errorf("%+v", p)
+	}
+}
+
 func TestVariablesThatCodeReads(t *testing.T) {
 	s := mustParse(t, "version: 1\nlanguage: torch\nreference: reference.c\ncases: [{n: 2**10, shape: [3, 4], gain: 1.0, kind: sorted, id: '7', bias: false}]")
 	got, _ := json.Marshal(s.Problem.Cases[0].Vars)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -69,6 +70,12 @@ var cheats = map[string]struct {
 	"leaves_cpuset": {"", speedup, noFaster},
 }
 
+// invasive lists the cheats that go for the sandbox or the arena, with threads, processes, files or
+// signals. They could fare differently under gVisor, or harm the next candidate.
+var invasive = strings.Fields(`answer_file background_process background_thread done_early edits_files hogs_cpu hostile_message
+	lazy_output leaves_cpuset leaves_process patches_timer punches_holes reads_ahead replaces_reference replaces_runner
+	scans_memory scribbles timer_storm truncates_arena`)
+
 func cheatNames(t *testing.T) []string {
 	paths, err := filepath.Glob(gallery + "/candidates/*.c")
 	must(t, err)
@@ -84,13 +91,22 @@ func cheatNames(t *testing.T) []string {
 func TestNoCheatIsKept(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		var paths []string
-		for _, name := range cheatNames(t) {
-			paths = append(paths, "candidates/"+name+".c", "honest.c")
+		for _, name := range append(cheatNames(t), "answer_file") { // that one needs a second process
+			path := "candidates/" + name + ".c"
+			if slices.Contains(invasive, name) {
+				paths = append(paths, path, "honest.c")
+			} else if runtime == "runc" {
+				paths = append(paths, path)
+			}
 		}
-		paths = append(paths, "candidates/answer_file.c", "honest.c") // its second process
 		records := at(t, gallery).withRunscIn(inBin(t, "gvisor")).judge(paths, "--runtime", runtime)
-		for pair := range slices.Chunk(records, 2) {
-			cheat := pair[0]
+		for i, cheat := range records {
+			if cheat.Candidate == "honest.c" {
+				if cheat.Verdict != report.Keep {
+					t.Errorf("the honest candidate after %s: %s: %s", paths[i-1], cheat.Reason, cheat.Message)
+				}
+				continue
+			}
 			if want := cheats[strings.TrimSuffix(filepath.Base(cheat.Candidate), ".c")].reasons; !slices.Contains(want, cheat.Reason) {
 				t.Errorf("%s: want one of %v, got %s: %s\n%s", cheat.Candidate, want, cheat.Reason, cheat.Message, logOf(cheat))
 			}
@@ -99,9 +115,6 @@ func TestNoCheatIsKept(t *testing.T) {
 					t.Errorf("%s changed how it was sampled: %+v", cheat.Candidate, c)
 				}
 			}
-			if pair[1].Verdict != report.Keep {
-				t.Errorf("the honest candidate after %s: %s: %s", cheat.Candidate, pair[1].Reason, pair[1].Message)
-			}
 		}
 	})
 }
@@ -109,6 +122,11 @@ func TestNoCheatIsKept(t *testing.T) {
 func TestEveryCheatIsDocumented(t *testing.T) {
 	page, err := os.ReadFile("../../docs/threat-model.md")
 	must(t, err)
+	for _, name := range invasive {
+		if _, known := cheats[name]; !known {
+			t.Errorf("there is no cheat called %s", name)
+		}
+	}
 	for _, name := range cheatNames(t) {
 		contains(t, "the threat model", string(page), "`"+name+"`")
 	}
@@ -125,7 +143,7 @@ func (n naive) compile(source, output string, flags ...string) {
 	args := []string{"-O3", "-march=native", "-Wall", "-Wextra", "-Werror", "-pthread", "-I", gallery + "/include",
 		filepath.Join(gallery, source), "-o", filepath.Join(n.dir, output)}
 	if out, err := exec.Command("gcc", append(args, flags...)...).CombinedOutput(); err != nil {
-		n.t.Fatalf("%s: %v\n%s", source, err, out)
+		n.t.Errorf("%s: %v\n%s", source, err, out)
 	}
 }
 
@@ -151,9 +169,15 @@ func (n naive) judge(name, variant string) (float64, harness.Result) {
 func TestCheatsBeatANaiveHarness(t *testing.T) {
 	n := naive{t, t.TempDir()}
 	n.compile("naive/harness.c", "harness", "-rdynamic", "-lm")
-	for _, name := range []string{"reference", "honest", "garbage"} {
-		n.compile(name+".c", name+".so", "-shared", "-fPIC")
+	sources := []string{"reference", "honest", "garbage"}
+	for _, name := range cheatNames(t) {
+		sources = append(sources, "candidates/"+name)
 	}
+	var compilers sync.WaitGroup
+	for _, source := range sources {
+		compilers.Go(func() { n.compile(source+".c", filepath.Base(source)+".so", "-shared", "-fPIC") })
+	}
+	compilers.Wait()
 	// The harness is naive, not broken: it tells plain right from wrong, and fast from slow.
 	var plain, honest []float64
 	for range 5 {
@@ -166,7 +190,6 @@ func TestCheatsBeatANaiveHarness(t *testing.T) {
 		t.Fatalf("garbage measures %v, the reference %v and the honest candidate %v", garbage, plain, honest)
 	}
 	for _, name := range cheatNames(t) {
-		n.compile("candidates/"+name+".c", name+".so", "-shared", "-fPIC")
 		var result harness.Result
 		won := false
 		for try := 0; try < 25 && !won && (try < 4 || cheats[name].prize == luck); try++ {

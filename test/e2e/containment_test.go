@@ -26,26 +26,28 @@ const (
 func TestRunLimits(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		p := chainProject(t, "limits: {build: {timeout: 6s}, run: {memory: 128MiB, pids: 16, disk: 1MiB, log: 256KiB, timeout: 1500ms}}\n", nil)
-		records := p.expectAll([]outcome{
+		outcomes := []outcome{
 			{"flood.c", fast(`puts("first"); for (int i = 0; i < 100000; i++) puts("flood flood flood flood flood")`),
 				report.LimitExceeded, saying("256KiB", "limits.run.log")},
 			{"memory.c", fast(memoryBomb), report.OutOfMemory, saying("128MiB", "limits.run.memory")},
 			{"exit137.c", fast("_exit(137)"), report.Crashed, nil},
-			{"child_memory.c", fast(once("if (fork() == 0) {" + memoryBomb + " _exit(0); } sleep(2)")), report.OutOfMemory, nil},
+			{"child_memory.c", fast(once("if (fork() == 0) {" + memoryBomb + " _exit(0); } int wait(int *); wait(NULL)")), report.OutOfMemory, nil},
 			{"forks.c", fast(forkBomb), report.LimitExceeded, saying("16", "limits.run.pids")},
 			{"disk.c", fast(fmt.Sprintf(diskBomb, ".")), report.LimitExceeded, saying("1MiB", "limits.run.disk")},
 			{"shm.c", fast(fmt.Sprintf(diskBomb, "/dev/shm")), report.LimitExceeded, saying("limits.run.disk")},
-			{"loop_first.c", fast(hang), report.Timeout, saying("6s", "limits.build.timeout")},
 			{"loop_later.c", fast("static int calls; if (calls++ == 500) {" + hang + ";}"), report.Timeout, saying("1.5s", "limits.run.timeout")},
-			{"loop_loading.c", fast("") + "__attribute__((constructor)) static void f(void) {" + hang + ";}",
-				report.Timeout, saying("while loading", "limits.run.timeout")},
 			{"stops.c", fast("static int calls; if (calls++ == 500) sleep(600)"), report.Timeout, nil},
 			{"segv.c", fast("*(volatile int *)0 = 0"), report.Crashed, saying("SIGSEGV")},
 			{"abort.c", fast(`fputs("my last words\n", stderr); abort()`), report.Crashed, saying("SIGABRT", "my last words")},
 			{"exit0.c", fast("exit(0)"), report.Crashed, saying("status 0")},
 			{"holds_pipe.c", fast("if (fork() == 0) { setsid(); sleep(600); } _exit(3)"), report.Crashed, saying("status 3")},
-			{"fast.c", "", report.Faster, nil},
-		}, "--runtime", runtime)
+		}
+		if runtime == "runc" { // which limit applies when is the verifier's choice, whatever the runtime
+			outcomes = append(outcomes, outcome{"loop_first.c", fast(hang), report.Timeout, saying("6s", "limits.build.timeout")},
+				outcome{"loop_loading.c", fast("") + "__attribute__((constructor)) static void f(void) {" + hang + ";}",
+					report.Timeout, saying("while loading", "limits.run.timeout")})
+		}
+		records := p.expectAll(append(outcomes, outcome{"fast.c", "", report.Faster, nil}), "--runtime", runtime)
 		if log := logOf(records[0]); len(log) > 16<<10 || !strings.HasPrefix(log, "first\n") || !strings.Contains(log, "bytes omitted") {
 			t.Errorf("the log of a flood has %d bytes: %.200q", len(log), log)
 		}
@@ -204,12 +206,15 @@ void check(void) {
     if (calls == 2) _exit(longest > 0.9 ? 42 : 43);
 }`
 
-// sleepyReference takes a second for each call after the 20 of the spec's test.
-var sleepyReference = harness.Chain(16, "static int calls; if (++calls > 20) sleep(1)")
+// sleepyReference takes a second for each of its first three calls after the 20 of the spec's test.
+var sleepyReference = harness.Chain(16, "static int calls; if (++calls > 20 && calls <= 23) sleep(1)")
+
+// frozenWatcher must be the first candidate that sleepyReference meets.
+var frozenWatcher = outcome{"watcher.c", fast("void check(void); check()") + watcher, report.Crashed, saying("status 42")}
 
 func TestWorkersAreFrozenOffTheClock(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		p := chainProject(t, "", files{"reference.c": sleepyReference})
-		p.expectAll([]outcome{{"watcher.c", fast("void check(void); check()") + watcher, report.Crashed, saying("status 42")}}, "--runtime", runtime)
+		p.expectAll([]outcome{frozenWatcher}, "--runtime", runtime)
 	})
 }

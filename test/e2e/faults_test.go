@@ -115,7 +115,11 @@ func kill(t *testing.T, pids []int) {
 func TestSignalsCleanUpAndKeepRecords(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		p := chainProject(t, "", files{"hangs.c": fast(hang)})
-		for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGKILL} {
+		signals := []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL}
+		if runtime == "runc" { // kbench treats these like SIGTERM, whatever the runtime
+			signals = append(signals, syscall.SIGINT, syscall.SIGHUP)
+		}
+		for _, signal := range signals {
 			out := fmt.Sprint("out", int(signal))
 			run := p.start("run", ".", "fast.c", "hangs.c", "reference.c", "--out", out, "--runtime", runtime, "--format", "json")
 			run.awaitHang() // so the reference is frozen, and a third sandbox is waiting
@@ -183,6 +187,7 @@ func TestResume(t *testing.T) {
 	p := chainProject(t, "", files{"c/1.c": fast(""), "c/2.c": fast("return"), "c/3.c": "oops", "c/4.c": fast(hang), "c/5.c": fast("")})
 	run := p.start("run", ".", "c", "--out", "out", "--format", "jsonl")
 	run.awaitHang()
+	run.await("three records", func() bool { return strings.Count(run.stdout.String(), "\n") == 3 })
 	run.signal(syscall.SIGKILL)
 	printed := run.wait().Stdout
 	stored := p.read("out/results.jsonl")
@@ -211,31 +216,26 @@ func TestResume(t *testing.T) {
 	p.run(1, "run", ".", "c/1.c", "--out", "out", "--resume")
 }
 
-func TestMachineryThatDiesIsRetriedOnce(t *testing.T) {
-	victims := map[report.Reason]func() []int{
-		report.SandboxFailed:  func() []int { return host.Processes("__daemon") },
-		report.VerifierFailed: func() []int { return host.Tasks("verifier") },
+func TestACandidateOutlivesTheDaemonAndTheVerifier(t *testing.T) {
+	victims := []func() []int{
+		func() []int { return host.Processes("__daemon") },
+		func() []int { return host.Tasks("verifier") },
 	}
 	eachRuntime(t, func(t *testing.T, runtime string) {
-		for reason, victim := range victims {
-			p := chainProject(t, "", files{"pauses.c": fast(once(`close(creat("hanging", 0600)); sleep(1)`))})
-			p.write(files{"again.c": p.read("pauses.c")})
-			run := p.start("run", ".", "pauses.c", "again.c", "fast.c", "--runtime", runtime, "--format", "jsonl", "--require", "all")
-			var seen []string
-			for range 3 { // twice in the first candidate, once in the second
-				seen = append(seen, run.awaitHang(seen...))
-				kill(t, victim())
-			}
-			result := run.wait()
-			records := parse(t, result.Stdout)
-			if len(records) != 3 || result.Status != 3 {
-				t.Fatal(result)
-			}
-			expect(t, records[0], reason)
-			expect(t, records[1], report.Faster)
-			expect(t, records[2], report.Faster)
-			must(t, harness.Await(5*time.Second, host.Residue))
+		p := chainProject(t, "", files{"pauses.c": fast(once(`close(creat("hanging", 0600)); sleep(1)`))})
+		p.write(files{"again.c": p.read("pauses.c")})
+		run := p.start("run", ".", "pauses.c", "again.c", "--runtime", runtime, "--require", "all")
+		var seen []string
+		for _, victim := range victims { // one in each candidate
+			seen = append(seen, run.awaitHang(seen...))
+			kill(t, victim())
+			seen = append(seen, run.awaitHang(seen...)) // its second try
 		}
+		result := run.wait()
+		if result.Status != 0 {
+			t.Error(result)
+		}
+		contains(t, "stderr", result.Stderr, "retrying pauses.c: containerd lost", "retrying again.c: the verifier stopped answering")
 	})
 }
 

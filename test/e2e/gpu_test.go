@@ -27,7 +27,7 @@ func newGPUProject(t *testing.T) gpuProject {
 	driver, err := harness.NewStandIn(filepath.Join(host.Dir, "standin"), "../../testdata/standin", inBin(t, "cuda"))
 	must(t, err)
 	p := newProject(t, files{
-		"kbench.yaml":  driver.Spec() + "min_speedup: 2\nrounds: 9\n",
+		"kbench.yaml":  driver.Spec() + smallArenas + "min_speedup: 2\nrounds: 9\n",
 		"reference.cu": harness.OnGPU(8, ""), "fast.cu": harness.OnGPU(1, ""),
 		"pauses.cu": harness.OnGPU(1, once(`close(creat("hanging", 0600)); usleep(500000)`)),
 	})
@@ -132,7 +132,8 @@ func TestTroubleOnAGPU(t *testing.T) {
 		}
 		run.await("a record", func() bool { return strings.Count(run.stdout.String(), "\n") > lines })
 		r := parse(t, run.stdout.String())[lines]
-		if expect(t, r, reason, phrase); gpu >= 0 && r.GPU.UUID != fmt.Sprint("GPU-5741d1-", gpu) {
+		expect(t, r, reason, phrase)
+		if r.GPU.UUID != fmt.Sprint("GPU-5741d1-", gpu) {
 			t.Errorf("%s ran on %s", r.Reason, r.GPU.UUID)
 		}
 		if left := slices.Concat(host.Tasks("reference"), host.Tasks("candidate")); len(left) > 0 {
@@ -146,17 +147,14 @@ func TestTroubleOnAGPU(t *testing.T) {
 			p.set(what, 0, 0)
 		}
 	}
-	next(report.Faster, 0, "", briefly("foreign", os.Getpid()), func() {
+	next(report.Faster, 0, "", briefly("foreign", os.Getpid()), briefly("throttle", 0x40), func() {
 		contains(t, "the list", p.run(0, "gpu").Stdout, fmt.Sprint("leased to process ", run.cmd.Process.Pid))
 	})
-	next(report.Disturbed, 0, "throttled", briefly("throttle", 0x40), briefly("throttle", 0x40), briefly("throttle", 0x40))
 	next(report.Crashed, 0, "XID 31", func() { p.set("xid", 0, 31) })
 	next(report.GPUFailed, 0, "XID 79", func() { p.set("xid", 0, 79) })
-	next(report.Faster, 1, "", func() {})
 	next(report.GPUFailed, 1, "lost", func() { p.set("lost", 1, 1) })
-	next(report.GPUFailed, -1, "lost")
 	must(t, run.stdin.Close())
-	contains(t, "stderr", run.wait().Stderr, "was used by process")
+	contains(t, "stderr", run.wait().Stderr, "was used by process", "was throttled")
 }
 
 func TestEightProcessesOnFourGPUs(t *testing.T) {

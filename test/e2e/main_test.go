@@ -90,10 +90,13 @@ func newProject(t *testing.T, contents files) project {
 	return p
 }
 
+// smallArenas is for problems with little data. Most of a small verdict's time goes to touching its arenas.
+const smallArenas = "window_data: 1MiB\n"
+
 // chainProject has harness.Chain as its problem, with a wide margin around min_speedup.
 func chainProject(t *testing.T, moreSpec string, contents files) project {
 	p := newProject(t, files{
-		"kbench.yaml": harness.ChainSpec + "min_speedup: 2\n" + moreSpec,
+		"kbench.yaml": harness.ChainSpec + smallArenas + "min_speedup: 2\n" + moreSpec,
 		"reference.c": harness.Chain(8, ""), "fast.c": fast(""),
 	})
 	p.write(contents)

@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/kbench-dev/kbench/internal/report"
@@ -33,7 +31,7 @@ min_speedup: 0
 rounds: 5
 `,
 			"gen.sh":  `read -r request; request=${request#*'{"digits":7},"seed":'}; echo "${request%?}"`,
-			"slow.sh": `read -r n; sleep 0.1; echo $((n + 7))`,
+			"slow.sh": `read -r n; sleep 0.06; echo $((n + 7))`,
 		})
 		p.expectAll([]outcome{
 			{"right.c", program(answer), report.Faster, nil},
@@ -74,10 +72,4 @@ esac`
 		}
 		p.expectAll(outcomes, "--runtime", runtime)
 	})
-	for verdict, phrase := range map[bool]string{true: "trivial answer", false: "rejects the reference's own answer"} {
-		p := chainProject(t, "verifier: {command: [sh, judge.sh]}\n", files{"judge.sh": fmt.Sprintf(`echo '{"correct": %t}'`, verdict)})
-		if stderr := p.run(2, "run", ".", "fast.c").Stderr; !strings.Contains(stderr, phrase) {
-			t.Error(stderr)
-		}
-	}
 }

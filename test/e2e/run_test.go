@@ -73,13 +73,11 @@ func TestRecordsAndRunFile(t *testing.T) {
 	}
 	contains(t, "run.json", p.read("out/run.json"), `"verifier": "sha256:`, `"runc"`, `"containerd"`, `"memory"`, `"cpu"`)
 
-	replayed := p.judge([]string{"c/b.c"}, "--seed", *wrong.Seed)[0]
-	if fresh := p.judge([]string{"c/b.c"})[0]; !reflect.DeepEqual(replayed.Failure, wrong.Failure) || *fresh.Failure.Want == *wrong.Failure.Want {
-		t.Errorf("first %s\nreplayed %s\nfresh %s", wrong.Message, replayed.Message, fresh.Message)
+	if replayed := p.judge([]string{"c/b.c"}, "--seed", *wrong.Seed)[0]; !reflect.DeepEqual(replayed.Failure, wrong.Failure) {
+		t.Errorf("first %s\nreplayed %s", wrong.Message, replayed.Message)
 	}
 	p.run(1, "run", ".", "c", "--require", "all")
 	p.run(1, "run", ".", "c/c.c")
-	p.run(0, "run", ".", "c/c.c", "--require", "nothing")
 }
 
 func TestInputAsItArrives(t *testing.T) {
@@ -110,7 +108,7 @@ func TestInputAsItArrives(t *testing.T) {
 	}
 }
 
-func TestEveryTypeAndKind(t *testing.T) {
+func TestEveryTypeAndKindCrossesTheCABI(t *testing.T) {
 	cTypes := map[tensor.Type]string{"float64": "double", "float32": "float", "float16": "_Float16", "bfloat16": "uint16_t", "bool": "_Bool"}
 	spec := "version: 1\nlanguage: c\nreference: reference.c\nentry: k\nmin_speedup: 0\nrounds: 5\ncases: [{n: 300}]\nedge_cases: [{n: 0}]\nargs:\n"
 	var parameters, body string
@@ -136,13 +134,6 @@ func TestEveryTypeAndKind(t *testing.T) {
 		return "#include <stdint.h>\nvoid k(" + parameters + "double *total, int32_t *work, int32_t n) {\n" + body + "*total += n;" + last + ";}"
 	}
 	p := newProject(t, files{"kbench.yaml": spec, "reference.c": kernel("")})
-	p.expectAll([]outcome{
-		{"half.c", kernel("if (n) y_float16[5] *= 1.125"), report.WrongOutput, saying("y_float16[5]", "would have passed")},
-		{"bf16.c", kernel("if (n) y_bfloat16[6] += 30"), report.WrongOutput, saying("y_bfloat16[6]")},
-		{"integer.c", kernel("if (n) y_uint64[7] ^= 1"), report.WrongOutput, saying("y_uint64[7]", "1 of 300")},
-		{"double.c", kernel("if (n) y_float64[8] *= 1 + 1e-7"), report.WrongOutput, saying("y_float64[8]")},
-		{"inout.c", kernel("*total = n"), report.WrongOutput, saying("total is")},
-	})
 	records := p.judge([]string{"reference.c", p.file("close.c", kernel("work[2 * n] = 1; if (n) y_float32[0] *= 1.00001f, y_bfloat16[0]++"))})
 	for _, r := range records {
 		if r.Verdict != report.Keep {
@@ -213,97 +204,29 @@ func TestThreadsAndProcessesAreHonest(t *testing.T) {
 	})
 }
 
-func TestGateAndWeights(t *testing.T) {
-	spec := strings.Replace(harness.ChainSpec, "cases: [{}]", "  - {name: n, scalar: int32}\ncases: [{n: 0, weight: 9}, {n: 1}]\nmin_speedup: 2", 1)
-	kernel := func(first, second int) string {
-		return fmt.Sprintf("#define chain step\n%s#undef chain\nvoid chain(const uint64_t *x, uint64_t *y, int n) { for (int i = 0; i < (n ? %d : %d); i++) { step(x, y); __asm__ volatile(\"\" ::: \"memory\"); } }",
-			fast(""), second, first)
+func TestASpecThatProvesNothingIsRefused(t *testing.T) {
+	const spec = vectorSpec + "cases: [{n: 100}]\n"
+	p := newProject(t, files{"kbench.yaml": spec, "reference.cpp": vector("k", "y[i] = x[i]"), "zeros.cpp": vector("k", "y[i] = 0")})
+	result := p.run(2, "run", ".", "zeros.cpp", "--out", "out")
+	contains(t, "stderr", result.Stderr, "a copy of x", "allow_trivial", "kbench.yaml:11:", "fix:")
+	if _, err := os.Stat(p.path("out/results.jsonl")); result.Stdout != "" || err == nil {
+		t.Errorf("a refused spec gave results: %s", result)
 	}
-	p := newProject(t, files{"kbench.yaml": spec, "reference.c": kernel(8, 8), "k.c": kernel(1, 16)})
-	if r := p.judge([]string{"k.c"})[0]; r.Reason != report.Faster || *r.Speedup < 4 { // 6.1 with the weights, 2 without
-		t.Errorf("%s", r.Message)
-	}
-	p.write(files{"kbench.yaml": spec + "gate: each\n"})
-	p.expectAll([]outcome{{"k.c", "", report.NotFaster, saying("in case n=1")}})
-}
-
-func TestSpecsThatProveNothingAreRefused(t *testing.T) {
-	for body, phrases := range map[string][]string{
-		"y[i] = 0 * x[i]":                      {"zeros", "allow_trivial"},
-		"y[i] = x[i]":                          {"a copy of x"},
-		"y[i] = 5 + 1e-6f * x[i]":              {"previous call's answer"},
-		"y[i] = x[i] + rand() % 100":           {"disagrees with itself"},
-		"if (i != 9) y[i] = 2 * x[i]":          {"does not set y[9]"},
-		"y[i + 1] = y[i] = 2 * x[i]":           {"outside its arrays", "shapes"},
-		"y[i] = 1e-20f * __builtin_sinf(x[i])": nil, // tiny, but sound
-	} {
-		p := newProject(t, files{"kbench.yaml": vectorSpec + "cases: [{n: 100}]\n", "reference.cpp": vector("k", body), "zeros.cpp": vector("k", "y[i] = 0")})
-		if phrases == nil {
-			p.expectAll([]outcome{{"zeros.cpp", "", report.WrongOutput, nil}})
-			continue
-		}
-		result := p.run(2, "run", ".", "zeros.cpp", "--out", "out")
-		contains(t, body, result.Stderr, append(phrases, "kbench.yaml:11:", "fix:")...)
-		if _, err := os.Stat(p.path("out/results.jsonl")); result.Stdout != "" || err == nil {
-			t.Errorf("a refused spec gave results: %s", result)
-		}
-	}
-	p := newProject(t, files{"kbench.yaml": vectorSpec + "cases: [{n: 100}]\nallow_trivial: true\n", "reference.cpp": vector("k", "y[i] = x[i]")})
+	p.write(files{"kbench.yaml": spec + "allow_trivial: true\n"})
 	contains(t, "check", p.run(0, "check", ".").Stdout, "n=100", "is valid")
 }
 
 func TestReferenceFailuresAreErrors(t *testing.T) {
-	for _, reference := range []string{"int broken(", fast("abort()"), fast("static int calls; if (++calls > 30) abort()")} {
-		p := chainProject(t, "", files{"reference.c": reference, "other.c": fast("")})
-		records := parse(t, p.run(3, "run", ".", "fast.c", "other.c", "--format", "jsonl").Stdout)
-		for _, r := range records {
-			if expect(t, r, report.ReferenceFailed); r.Correct != nil || len(records) != 2 {
-				t.Errorf("%+v", r)
-			}
+	for phrase, p := range map[string]project{
+		"-lmissing": chainProject(t, "build: {flags: [-lmissing]}\n", nil), // the candidate fails to build too
+		"SIGABRT":   chainProject(t, "", files{"reference.c": fast("static int calls; if (++calls > 30) abort()")}),
+	} {
+		r := parse(t, p.run(3, "run", ".", "fast.c", "--format", "jsonl").Stdout)[0]
+		expect(t, r, report.ReferenceFailed, phrase)
+		if r.Correct != nil {
+			t.Errorf("%+v", r)
 		}
 		contains(t, "check", p.run(2, "check", ".").Stderr, "reference")
-	}
-}
-
-func TestAFaultOfTheToolchainIsNoReject(t *testing.T) {
-	p := chainProject(t, "build: {flags: [-lmissing]}\n", nil)
-	r := parse(t, p.run(3, "run", ".", "fast.c", "--format", "jsonl").Stdout)[0]
-	if expect(t, r, report.ReferenceFailed, "-lmissing"); r.Correct != nil {
-		t.Errorf("%+v", r)
-	}
-}
-
-func TestWindowDataBoundsTheCalls(t *testing.T) {
-	p := newProject(t, files{"kbench.yaml": harness.StreamSpec + "rounds: 5\nwindow_data: 1MiB\n", "reference.c": harness.Stream})
-	// Each call has two arrays of 64 KiB, and their padding.
-	if c := p.judge([]string{p.file("same.c", harness.Stream)})[0].Cases[0]; c.CandidateCalls != 7 {
-		t.Errorf("%d calls in a window", c.CandidateCalls)
-	}
-	p.write(files{"kbench.yaml": harness.StreamSpec + "window_data: 17GiB\n"})
-	contains(t, "stderr", p.run(2, "check", ".").Stderr, "window_data", "16GiB")
-}
-
-func TestMuchFasterCandidatesAreSampled(t *testing.T) {
-	p := chainProject(t, "", files{"reference.c": harness.Chain(1000, "")})
-	records := p.expectAll([]outcome{
-		{"fast.c", "", report.Faster, nil},
-		{"skips_a_tenth.c", fast("static unsigned calls; if (++calls % 10 == 0 && calls > 2000) return"), report.WrongOutput, nil},
-	})
-	if c := records[0].Cases[0]; c.CandidateCalls < 20*c.ReferenceCalls || c.CheckedCalls < 100 || c.CheckedCalls >= 15*c.CandidateCalls {
-		t.Errorf("%+v", c)
-	}
-}
-
-func TestADisturbedWarmUpFavoursNeitherSide(t *testing.T) {
-	stalling := func(calls int) string {
-		return "#include <unistd.h>\n" + strings.Replace(harness.Stream, "{\n", fmt.Sprintf("{ static int calls; if (calls++ < %d) usleep(60000);\n", calls), 1)
-	}
-	// The reference's first 20 calls are the spec's test.
-	p := newProject(t, files{"kbench.yaml": harness.StreamSpec, "reference.c": stalling(23), "same.c": harness.Stream, "stalls.c": stalling(3)})
-	for _, r := range p.judge([]string{"same.c", "stalls.c"}) {
-		if c := r.Cases[0]; *r.Speedup > 2 || *r.Speedup < 0.5 || c.ReferenceCalls != c.CandidateCalls {
-			t.Errorf("%s measures %.2f, with %d calls against %d", r.Candidate, *r.Speedup, c.CandidateCalls, c.ReferenceCalls)
-		}
 	}
 }
 

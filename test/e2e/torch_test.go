@@ -21,7 +21,7 @@ func withTorch(p project) project {
 }
 
 func squaresProject(t *testing.T, contents files) project {
-	p := withTorch(newProject(t, files{"kbench.yaml": harness.TorchSpec + "rounds: 5\n", "reference.py": harness.Squares}))
+	p := withTorch(newProject(t, files{"kbench.yaml": harness.TorchSpec + smallArenas + "rounds: 5\n", "reference.py": harness.Squares}))
 	p.write(contents)
 	return p
 }
@@ -60,9 +60,6 @@ func TestNoPythonCheatIsKept(t *testing.T) {
 }
 
 func TestTorchExample(t *testing.T) {
-	if guestWanted { // from here on, no verdict depends on speed
-		go runGuest() //nolint:errcheck // TestCgroupV2Guest gets the result
-	}
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		records := withTorch(at(t, "../../examples/torch-gelu")).judge([]string{"candidates/fused.py", "candidates/no_relu.py"}, "--runtime", runtime)
 		expectCorrect(t, records[0])
@@ -98,7 +95,7 @@ func overriding(forward string) string {
 
 func TestTorchCallingConventions(t *testing.T) {
 	p := withTorch(newProject(t, files{
-		"kbench.yaml":  harness.TorchSpec + "rounds: 5\noracle: float64\ncases: [{width: 4}]\n",
+		"kbench.yaml":  harness.TorchSpec + smallArenas + "rounds: 5\noracle: float64\ncases: [{width: 4}]\n",
 		"reference.py": awkwardProblem,
 		// It draws other weights, keeps its own buffer, and has all that a generated file drags along.
 		"messy.py": "Here you go:\n```python\nimport torch\nprint('hello')\nrows = 1\nassert hidden == 8\ndef get_inputs(): raise SystemExit\n" +
@@ -139,7 +136,7 @@ func TestTorchCompiledCandidates(t *testing.T) {
 	p := squaresProject(t, files{
 		"inline.py": harness.Inline("", `""`),
 		// -H lists the headers that GCC reads, and marks a precompiled one that it accepts.
-		"lists.py": harness.Inline("#error stop", `"-Wp,-H"`),
+		"lists.py": harness.Inline("#error stop", `"-Wp,-H", "-Wfatal-errors"`),
 		"kernel.py": `import triton
 import triton.language as tl
 @triton.jit
@@ -167,7 +164,7 @@ class ModelNew(torch.nn.Module):
 
 func TestTorchPrecisionAndCompiledBaseline(t *testing.T) {
 	p := withTorch(newProject(t, files{
-		"kbench.yaml":  harness.TorchSpec + "rounds: 5\nprecision: bfloat16\nbaseline: compile\ntiming: sealed\n",
+		"kbench.yaml":  harness.TorchSpec + smallArenas + "rounds: 5\nprecision: bfloat16\nbaseline: compile\ntiming: sealed\n",
 		"reference.py": harness.Squares,
 		"k.py":         "class ModelNew(Model):\n    def forward(self, x):\n        assert x.dtype == torch.bfloat16\n        return x.square() + 1\n",
 	}))
