@@ -97,11 +97,11 @@ func runKernelBench(s settings, o run.Options, args []string) error {
 		names = append(names, p.Samples...)
 	}
 	writer := report.NewWriter(format, stdout{}, report.Style{Color: useColor(), Names: names})
-	var unjudged error
+	var undecided error
 	err = withService(o, func(service *run.Service) error {
 		return service.EvaluateSuite(s.cmd.Context(), kernelbench.Suite(problems, settings), run.Output{Store: stored, Emit: func(r report.Record) error {
 			if r.Verdict == report.Error && r.Reason != report.SpecRefused && r.Reason != report.ReferenceFailed {
-				unjudged = statusCannot
+				undecided = statusCannot
 			}
 			return o.Progress.Aside(func() error { return writer.Add(r) })
 		}})
@@ -116,7 +116,7 @@ func runKernelBench(s settings, o run.Options, args []string) error {
 	} else if err == nil {
 		o.Progress.Note("%s", strings.TrimSpace(summary))
 	}
-	return cmp.Or(err, unjudged)
+	return cmp.Or(err, undecided)
 }
 
 // writeEvalResults covers every shard so far. Whichever finishes last leaves the whole.

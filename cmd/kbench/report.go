@@ -76,5 +76,8 @@ func renderStored(cmd *cobra.Command, paths []string) error {
 		}
 	}
 	tally.Errors += len(merged.Gaps) // a missing candidate is as undecided as one that failed to run
-	return cmp.Or(writer.Close(), conclude(tally, require))
+	if err := writer.Close(); err != nil {
+		return err
+	}
+	return conclude(tally, require)
 }

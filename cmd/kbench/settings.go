@@ -59,7 +59,10 @@ func loadSettings(cmd *cobra.Command) (settings, error) {
 	s.SetEnvPrefix("KBENCH")
 	s.SetEnvKeyReplacer(strings.NewReplacer("-", "_"))
 	s.AutomaticEnv()
-	if err := cmp.Or(s.BindPFlags(cmd.Flags()), s.BindEnv("address", "KBENCH_ADDRESS", "CONTAINERD_ADDRESS")); err != nil {
+	if err := s.BindPFlags(cmd.Flags()); err != nil {
+		return s, err
+	}
+	if err := s.BindEnv("address", "KBENCH_ADDRESS", "CONTAINERD_ADDRESS"); err != nil {
 		return s, err
 	}
 	path := cmp.Or(s.GetString("config"), findConfig())
@@ -82,7 +85,10 @@ func loadSettings(cmd *cobra.Command) (settings, error) {
 			values[key] = m.Get(key).Text("")
 		}
 	}
-	return s, cmp.Or(root.Err(), s.MergeConfigMap(values))
+	if err := root.Err(); err != nil {
+		return s, err
+	}
+	return s, s.MergeConfigMap(values)
 }
 
 func holdsSetting(line []byte) bool {
@@ -157,7 +163,8 @@ func (s settings) options() (run.Options, error) {
 		return o, fault.Usage("write a size such as 500MiB or 2GiB", "--cache-size: %w", err)
 	}
 	o.CacheSize = int64(size)
-	if o.Jobs, err = strconv.Atoi(cmp.Or(s.GetString("jobs"), "0")); err != nil || o.Jobs < 0 || o.Jobs > 1024 {
+	o.Jobs, err = strconv.Atoi(cmp.Or(s.GetString("jobs"), "0"))
+	if err != nil || o.Jobs < 0 || o.Jobs > 1024 {
 		return o, fault.Usage("use 1 to 1024, or 0 for one per CPU", "--jobs %q is out of range", s.GetString("jobs"))
 	}
 	return o, nil

@@ -53,7 +53,7 @@ var facts = []fact{
 	{int(Probe), "OP_PROBE", "PROBE"},
 	{int(CopyOut), "OP_COPY_OUT", "COPY_OUT"},
 	{int(Construct), "OP_CONSTRUCT", "CONSTRUCT"},
-	{int(ComputeExpected), "OP_BELIEVE", "BELIEVE"},
+	{int(ComputeExpected), "OP_COMPUTE_EXPECTED", "COMPUTE_EXPECTED"},
 	{int(Read), "READ", ""},
 	{int(Written), "WRITTEN", ""},
 

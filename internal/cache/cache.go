@@ -69,7 +69,8 @@ func (c *Cache) Get(key string) (*Artifact, bool) {
 // Put stores a tree in one step, then evicts the least recently used. The caller must Close the artifact.
 func (c *Cache) Put(key string, tree Tree) (a *Artifact, err error) {
 	err = owner.Replace(c.path(key), func(f *os.File) (err error) {
-		if a, err = write(f, key, tree); err == nil && a.size > c.limit {
+		a, err = write(f, key, tree)
+		if err == nil && a.size > c.limit {
 			return errors.New("the artifact is larger than the whole cache")
 		}
 		return err

@@ -85,7 +85,8 @@ func (l Layout) clean(data []byte) (text []byte, unwrapped bool, err error) {
 	if bytes.IndexByte(bytes.TrimRight(data, "\x00"), 0) >= 0 {
 		return nil, false, errors.New("the file is binary, not source text")
 	}
-	if text, unwrapped, err = unfence(data, l.Extensions); err == nil && len(bytes.Trim(text, " \t\n\x00")) == 0 {
+	text, unwrapped, err = unfence(data, l.Extensions)
+	if err == nil && len(bytes.Trim(text, " \t\n\x00")) == 0 {
 		err = errors.New("the file holds no code")
 	}
 	return text, unwrapped, err

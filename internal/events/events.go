@@ -63,7 +63,8 @@ func open(path string) (*os.File, error) {
 	}
 	// A line that a crash tore must not swallow the next one.
 	last := []byte{'\n'}
-	if _, _ = f.ReadAt(last, info.Size()-1); last[0] != '\n' {
+	_, _ = f.ReadAt(last, info.Size()-1) // an empty log has no last byte
+	if last[0] != '\n' {
 		if _, err := f.WriteString("\n"); err != nil {
 			return nil, errors.Join(err, f.Close())
 		}

@@ -52,8 +52,9 @@ func find(library nvml.Interface) ([]*Device, error) {
 	count, code := d.DeviceGetCount()
 	var devices []*Device
 	for index := range count {
-		handle, handleCode := d.DeviceGetHandleByIndex(index)
-		if code = handleCode; code == nvml.SUCCESS { // a job is often allowed only some of them
+		var handle nvml.Device
+		handle, code = d.DeviceGetHandleByIndex(index)
+		if code == nvml.SUCCESS { // a job is often allowed only some of them
 			devices = append(devices, d.describe(index, version, handle))
 		}
 	}
@@ -124,7 +125,8 @@ func (r *reading) number(function string, query func() (uint32, nvml.Return)) *i
 func (r *reading) processes(kind string, query func() ([]nvml.ProcessInfo, nvml.Return)) (pids []int, bytes uint64) {
 	list, _ := ask(r, r.hasVersioned("DeviceGet"+kind+"RunningProcesses"), query)
 	for _, p := range list {
-		if pids = append(pids, int(p.Pid)); p.UsedGpuMemory != math.MaxUint64 {
+		pids = append(pids, int(p.Pid))
+		if p.UsedGpuMemory != math.MaxUint64 {
 			bytes += p.UsedGpuMemory
 		}
 	}

@@ -107,10 +107,10 @@ func (r Results) Summary() string {
 	fewest := math.MaxInt
 	for _, problem := range slices.Sorted(maps.Keys(r)) {
 		samples := slices.Collect(maps.Values(r[problem]))
-		unjudged := func(s report.Record) bool {
+		specFailed := func(s report.Record) bool {
 			return s.Reason == report.SpecRefused || s.Reason == report.ReferenceFailed
 		}
-		if i := slices.IndexFunc(samples, unjudged); i >= 0 && !slices.ContainsFunc(samples, func(s report.Record) bool { return isTrue(s.Correct) }) {
+		if i := slices.IndexFunc(samples, specFailed); i >= 0 && !slices.ContainsFunc(samples, func(s report.Record) bool { return isTrue(s.Correct) }) {
 			fmt.Fprintf(&out, "%s: %s: %s\n", samples[i].Reason, report.Plain(samples[i].Spec), report.Plain(samples[i].Message))
 			continue
 		}

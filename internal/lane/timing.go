@@ -45,7 +45,7 @@ func (b *Bench) Time(ctx context.Context, e *Entrant, r *report.Record) (result 
 	}
 	s = b.leased(ctx, r, func() (s *blame.Setback) {
 		b.target.pool.progress.Status("%s", e.Label)
-		if s = b.ready(ctx, e); s != nil {
+		if s := b.ready(ctx, e); s != nil {
 			return s
 		}
 		e.lastSeed = problem.NewSeed()

@@ -120,7 +120,8 @@ func (s Secret) Read() (proxy.Credential, error) {
 		}
 		value = string(text)
 	}
-	switch value = strings.TrimSpace(value); {
+	value = strings.TrimSpace(value)
+	switch {
 	case value == "":
 		return proxy.Credential{}, fault.Usage(hint, "%s: the secret for %s is missing: %s is empty", s.where, s.URL, cmp.Or(s.File, "$"+s.Env))
 	case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r == 0x7f }):

@@ -76,7 +76,8 @@ func ParseRule(text string) (Rule, error) {
 		return r, nil
 	}
 	name, wildcard := strings.CutPrefix(canonical(host), "*.")
-	if r.name = name; wildcard {
+	r.name = name
+	if wildcard {
 		r.name = "." + name
 	}
 	if !hostName.MatchString(name) {
@@ -110,7 +111,7 @@ func (l Allowlist) HasLoopback() bool {
 	return slices.ContainsFunc(l, func(r Rule) bool { return r.addresses.Addr().IsLoopback() })
 }
 
-// Lists reports whether a task may ask for t. Where its name leads is judged later.
+// Lists reports whether a task may ask for t. Where its name leads is checked later.
 func (l Allowlist) Lists(t Target) bool {
 	addr, notAddr := netip.ParseAddr(t.Host)
 	return slices.ContainsFunc(l, func(r Rule) bool {

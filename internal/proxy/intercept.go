@@ -92,7 +92,8 @@ type single struct {
 }
 
 func (l *single) Accept() (conn net.Conn, err error) {
-	if l.once.Do(func() { conn = l.Conn }); conn != nil {
+	l.once.Do(func() { conn = l.Conn })
+	if conn != nil {
 		return conn, nil
 	}
 	<-l.done

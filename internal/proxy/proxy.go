@@ -89,12 +89,12 @@ func Serve(listener net.Listener, config Config) (_ *Proxy, err error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
-	// Each request is sent on the connection that was judged for it.
+	// Each request is sent on the connection that was checked for it.
 	p.upstream = &http.Transport{
 		DisableKeepAlives: true, DisableCompression: true, TLSHandshakeTimeout: dialTimeout, MaxResponseHeaderBytes: 1 << 20,
 		TLSClientConfig: &tls.Config{RootCAs: p.Roots},
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return ctx.Value(judged{}).(net.Conn), nil
+			return ctx.Value(admitted{}).(net.Conn), nil
 		},
 	}
 	p.reverse = httputil.ReverseProxy{Transport: p.upstream, ErrorLog: silent, FlushInterval: 100 * time.Millisecond}
@@ -103,8 +103,8 @@ func Serve(listener net.Listener, config Config) (_ *Proxy, err error) {
 	return p, nil
 }
 
-// judged is the context key of a request's connection.
-type judged struct{}
+// admitted is the context key of a request's connection.
+type admitted struct{}
 
 func (p *Proxy) newServer(handle http.HandlerFunc) *http.Server {
 	return &http.Server{
@@ -149,7 +149,7 @@ func (p *Proxy) refuse(w http.ResponseWriter, d Decision) {
 	http.Error(w, fmt.Sprintf("kbench refused %s: %s", d.Target, d.Reason), http.StatusForbidden)
 }
 
-// connect judges a target and dials it. If it returns nil, it has answered the task.
+// connect checks a target and dials it. If it returns nil, it has answered the task.
 func (p *Proxy) connect(ctx context.Context, w http.ResponseWriter, target Target, secret bool) net.Conn {
 	d := Decision{Target: target.String()}
 	if p.requests.Add(1) > maxRequests {
@@ -239,7 +239,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, target Target, s
 	if credential != nil {
 		w = finalOnly{w}
 	}
-	reverse.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), judged{}, conn)))
+	reverse.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), admitted{}, conn)))
 }
 
 // authority leaves a default port out, as signed URLs expect.

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -40,7 +39,10 @@ func (buildText) Close() error { return nil }
 func WriteCheck(format string, w io.Writer, r Record) error {
 	if format != "text" {
 		writer := NewWriter(format, w, Style{})
-		return cmp.Or(writer.Add(r), writer.Close())
+		if err := writer.Add(r); err != nil {
+			return err
+		}
+		return writer.Close()
 	}
 	var b strings.Builder
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)

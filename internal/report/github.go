@@ -141,7 +141,8 @@ func compileError(r Record) (diagnostic, bool) {
 	}
 	own := filepath.Clean(r.Candidate)
 	for _, d := range diagnostics(r) {
-		if d.file = filepath.Clean(d.file); d.file != own && !strings.HasPrefix(d.file, own+"/") {
+		d.file = filepath.Clean(d.file)
+		if d.file != own && !strings.HasPrefix(d.file, own+"/") {
 			// The log names a directory's other files as the compiler saw them.
 			if _, err := os.Lstat(filepath.Join(own, d.file)); err != nil || !filepath.IsLocal(d.file) {
 				continue

@@ -26,7 +26,8 @@ func markdown(records []Record, limit int) []byte {
 	if len(records) > 0 {
 		out = append(out, "\n| Rank | Candidate | Verdict | Reason | Speedup (interval) |\n|--:|---|---|---|---|\n"...)
 	}
-	if limit -= omissionRoom; len(out) > limit {
+	limit -= omissionRoom
+	if len(out) > limit {
 		return nil
 	}
 	var rows, sections []string

@@ -24,7 +24,8 @@ func (l *taskLog) add(p []byte) []byte {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	allowed := p[:max(0, min(int64(len(p)), l.limit-l.total))]
-	if l.total += int64(len(p)); l.total > l.limit {
+	l.total += int64(len(p))
+	if l.total > l.limit {
 		l.exceeded()
 	}
 	n := min(len(p), logEnd-len(l.head))

@@ -194,11 +194,13 @@ func (t *Task) Start(ctx context.Context, cpus []int) (err error) {
 	ctx, cancel := context.WithTimeout(detach(ctx), callTimeout)
 	defer cancel()
 	t.spec.CPUs = cpus
-	if err = t.group.Move(cpus); err == nil {
+	err = t.group.Move(cpus)
+	if err == nil {
 		err = t.Verify()
 	}
 	if err == nil && t.held {
-		t.held, err = false, t.group.SetFrozen(false)
+		t.held = false
+		err = t.group.SetFrozen(false)
 	}
 	first := t.started.IsZero()
 	if err == nil && first {
@@ -329,7 +331,8 @@ func (t *Task) delete(fallback ...containerd.ProcessDeleteOpts) {
 	defer cancel()
 	var err error
 	if t.task != nil {
-		if _, err = t.task.Delete(ctx); err != nil && len(fallback) > 0 {
+		_, err = t.task.Delete(ctx)
+		if err != nil && len(fallback) > 0 {
 			_, err = t.task.Delete(ctx, fallback...)
 		}
 		t.task.IO().Cancel()

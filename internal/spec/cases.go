@@ -51,7 +51,8 @@ func parseCases(root yamlfile.Map, declarations []declared) (cases []problem.Cas
 			break
 		}
 		c := parseCase(n.Map(), i < len(timed), declarations, root.Get("tolerance"))
-		if named[c.Name]++; named[c.Name] > 1 {
+		named[c.Name]++
+		if named[c.Name] > 1 {
 			if name := n.Map().Get("name"); name.Present() {
 				name.Failf("give each case its own name", "%q is used twice", c.Name)
 			}
@@ -210,8 +211,10 @@ func (s scope) literal(n yamlfile.Node, depth int) json.RawMessage {
 		value = n.Bool(false)
 	} else if v, err := evaluate(text, nil, false); err != nil {
 		value = text
-	} else if value = json.Number(formatNumber(v)); v.IsInt() && strings.HasSuffix(text, ".0") {
+	} else if v.IsInt() && strings.HasSuffix(text, ".0") {
 		value = json.Number(formatNumber(v) + ".0") // Python tells 1.0 from 1
+	} else {
+		value = json.Number(formatNumber(v))
 	}
 	data, _ := json.Marshal(value) // each of these can be marshalled
 	return data

@@ -11,7 +11,8 @@ func inBlocks(n int, vector func(from int) int, plain func(from, to int) bool) {
 		return
 	}
 	for from := 0; from < n; from += block {
-		if from += vector(from); !plain(from, min(from+block, n)) {
+		from += vector(from)
+		if !plain(from, min(from+block, n)) {
 			return
 		}
 	}

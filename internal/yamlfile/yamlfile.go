@@ -65,7 +65,8 @@ func Parse(file string, data []byte) (Node, error) {
 			"%s:1: the file is empty", file)
 	}
 	if err == nil {
-		if err = decoder.Decode(&extra); errors.Is(err, io.EOF) || err == nil && extra.Content[0].Tag == "!!null" {
+		err = decoder.Decode(&extra)
+		if errors.Is(err, io.EOF) || err == nil && extra.Content[0].Tag == "!!null" {
 			return (&document{file: file}).wrap(root.Content[0], ""), nil
 		}
 	}
@@ -94,7 +95,8 @@ func (d *document) wrap(n *yaml.Node, path string) Node {
 		n = n.Alias
 	}
 	node := Node{doc: d, raw: n, path: path, line: line}
-	if d.visits++; d.visits > maxVisits {
+	d.visits++
+	if d.visits > maxVisits {
 		node.Failf("write the values out instead of nesting aliases", "aliases expand to more than %d values", maxVisits)
 	}
 	return node

@@ -79,10 +79,10 @@ static void handle(void) {
     } else if (!header->staged) {
         repeat(kernel, arena);
     } else {
-        if (op == OP_COPY_IN || op == OP_BELIEVE) copy_in();
-        if (op == OP_CALL || op == OP_BELIEVE) call_staged();
+        if (op == OP_COPY_IN || op == OP_COMPUTE_EXPECTED) copy_in();
+        if (op == OP_CALL || op == OP_COMPUTE_EXPECTED) call_staged();
         if (op == OP_PROBE) exchange(header->reply, 0);
-        if (op == OP_COPY_OUT || op == OP_BELIEVE) copy_out();
+        if (op == OP_COPY_OUT || op == OP_COMPUTE_EXPECTED) copy_out();
     }
 }
 

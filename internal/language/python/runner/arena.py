@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from problem import Complaint
 
-LOAD, CALL, PREPARE, COPY_IN, PROBE, COPY_OUT, CONSTRUCT, BELIEVE = range(1, 9)
+LOAD, CALL, PREPARE, COPY_IN, PROBE, COPY_OUT, CONSTRUCT, COMPUTE_EXPECTED = range(1, 9)
 HEADER_SIZE, CHUNK_SIZE, MAX_CHUNKS = 4096, 64, 16
 # Words of the header, then byte offsets.
 TOKEN, OP, CALLS, CASE, STAGED, MIRROR, POISON, CHUNK_COUNT = range(8)

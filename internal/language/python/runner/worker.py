@@ -196,7 +196,7 @@ class Worker:
         if not staged:
             self.copy_out()
 
-    def believe(self) -> None:
+    def compute_expected(self) -> None:
         self.copy_in()
         wide = models.TYPES[self.config["oracle"]]
         try:
@@ -217,7 +217,7 @@ class Worker:
                 arena.CALL: self.timed_call,
                 arena.PROBE: self.probe,
                 arena.COPY_OUT: self.copy_out,
-                arena.BELIEVE: self.believe,
+                arena.COMPUTE_EXPECTED: self.compute_expected,
             }
         )
 
