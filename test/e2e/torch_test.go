@@ -178,12 +178,16 @@ func TestKernelBench(t *testing.T) {
 		"KernelBench/level1/10_Constant.py": strings.Replace(harness.Squares, "x * x + 1", "0 * x", 1),
 		fmt.Sprintf(sample, 2, 0):           "ModelNew = Model",
 		fmt.Sprintf(sample, 2, 1):           "oops(",
-		fmt.Sprintf(sample, 10, 0):          "ModelNew = Model",
+		// This one shares a shard, and so a process, with the first.
+		"KernelBench/level1/3_Cubes.py": strings.Replace(harness.Squares, "x * x", "x * x * x", 1),
+		fmt.Sprintf(sample, 3, 0):       "ModelNew = Model",
+		fmt.Sprintf(sample, 3, 1):       "class ModelNew(Model):\n    def forward(self, x): return x * x + 1",
+		fmt.Sprintf(sample, 10, 0):      "ModelNew = Model",
 	}))
 	args := []string{"kernelbench", "runs/r", "--root", ".", "--device", "cpu", "--shrink", "64KiB", "--shard"}
 	p.run(0, append(args, "1/2")...)
 	contains(t, "the summary", p.run(0, append(args, "2/2")...).Stdout,
-		"spec_refused: level1/10_Constant", "1 of 2 problems scored", "fast_0    1.000", "fast_2    0.000", "pass@1    0.500", "pass@2    1.000")
+		"spec_refused: level1/10_Constant", "2 of 3 problems scored", "fast_0    1.000", "fast_2    0.000", "pass@1    0.500", "pass@2    1.000")
 	text := p.read("runs/r/eval_results.json")
 	var results map[string][]struct {
 		ID                    int `json:"sample_id"`
@@ -192,7 +196,7 @@ func TestKernelBench(t *testing.T) {
 	}
 	must(t, json.Unmarshal([]byte(text), &results))
 	if r := results["2"]; len(r) != 2 || !r[0].Correctness || r[0].Runtime <= 0 || r[1].ID != 1 || r[1].Compiled || r[1].Runtime != -1 ||
-		results["10"][0].Correctness || strings.Index(text, `"2"`) > strings.Index(text, `"10"`) {
+		!results["3"][0].Correctness || results["3"][1].Correctness || results["10"][0].Correctness || strings.Index(text, `"2"`) > strings.Index(text, `"10"`) {
 		t.Error(text)
 	}
 	for _, shard := range []string{"1/2", "2/2"} {
