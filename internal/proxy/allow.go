@@ -64,9 +64,10 @@ func ParseRule(text string) (Rule, error) {
 		host = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]")
 	} else {
 		number, err := parsePort(port)
-		if r.ports = []uint16{number}; err != nil {
+		if err != nil {
 			return r, err
 		}
+		r.ports = []uint16{number}
 	}
 	if addr, err := netip.ParseAddr(host); err == nil && addr.Zone() == "" {
 		r.addresses = netip.PrefixFrom(addr.Unmap(), addr.Unmap().BitLen())

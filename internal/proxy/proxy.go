@@ -94,7 +94,7 @@ func Serve(listener net.Listener, config Config) (_ *Proxy, err error) {
 		DisableKeepAlives: true, DisableCompression: true, TLSHandshakeTimeout: dialTimeout, MaxResponseHeaderBytes: 1 << 20,
 		TLSClientConfig: &tls.Config{RootCAs: p.Roots},
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return ctx.Value(admitted{}).(net.Conn), nil
+			return ctx.Value(upstreamKey{}).(net.Conn), nil
 		},
 	}
 	p.reverse = httputil.ReverseProxy{Transport: p.upstream, ErrorLog: silent, FlushInterval: 100 * time.Millisecond}
@@ -103,8 +103,8 @@ func Serve(listener net.Listener, config Config) (_ *Proxy, err error) {
 	return p, nil
 }
 
-// admitted is the context key of a request's connection.
-type admitted struct{}
+// upstreamKey is the context key of a request's connection.
+type upstreamKey struct{}
 
 func (p *Proxy) newServer(handle http.HandlerFunc) *http.Server {
 	return &http.Server{
@@ -175,11 +175,13 @@ func (p *Proxy) connect(ctx context.Context, w http.ResponseWriter, target Targe
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 		conn, err = p.Dial(ctx, to)
 		cancel()
-		if d.Address = to.String(); err == nil {
+		d.Address = to.String()
+		if err == nil {
 			break
 		}
 	}
-	if d.Allowed, d.Secret = true, secret && err == nil; err != nil {
+	d.Allowed, d.Secret = true, secret && err == nil
+	if err != nil {
 		d.Reason = err.Error()
 	}
 	if unrecorded := p.Record(d); unrecorded != nil && err == nil {
@@ -239,7 +241,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, target Target, s
 	if credential != nil {
 		w = finalOnly{w}
 	}
-	reverse.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), admitted{}, conn)))
+	reverse.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), upstreamKey{}, conn)))
 }
 
 // authority leaves a default port out, as signed URLs expect.

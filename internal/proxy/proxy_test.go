@@ -172,7 +172,9 @@ func TestAFloodOfRefusalsClosesTheNetwork(t *testing.T) {
 	for range maxRefusals + 10 {
 		w.ask(http.MethodGet, "http://unlisted.test", "")
 	}
-	if got := w.ask(http.MethodGet, "http://example.com", ""); len(w.decisions) != maxRefusals || strings.Contains(got, "hello") {
+	got := w.ask(http.MethodGet, "http://example.com", "")
+	w.Close() // waits for the handler of the last refusal, whose answer never came
+	if len(w.decisions) != maxRefusals || strings.Contains(got, "hello") {
 		t.Errorf("%d recorded, then %s", len(w.decisions), got)
 	}
 }
