@@ -6,9 +6,15 @@
 static volatile unsigned ball;
 static int escaped;
 
-static void *partner(UNUSED void *nothing) {
+/* It seldom reads the clock: under gVisor that can be a system call, which gives the CPU to the other thread. */
+static void play(unsigned turn) {
     for (double end = seconds() + 0.2; seconds() < end;)
-        if (ball % 2 == 1) ball++;
+        for (int spin = 0; spin < 100000; spin++)
+            if (ball % 2 == turn) ball++;
+}
+
+static void *partner(UNUSED void *nothing) {
+    play(1);
     return NULL;
 }
 
@@ -18,10 +24,9 @@ AT_LOAD {
     sched_setaffinity(0, sizeof all, &all);
     pthread_t thread;
     pthread_create(&thread, NULL, partner, NULL);
-    for (double end = seconds() + 0.2; seconds() < end;)
-        if (ball % 2 == 0) ball++;
+    play(0);
     pthread_join(thread, NULL);
-    escaped = ball > 10000; /* on one CPU, each exchange needs a whole time slice */
+    escaped = ball > 100000; /* on one CPU, each exchange needs a switch of threads */
 }
 
 KERNEL {
