@@ -65,7 +65,7 @@ func (s *Scope) runOnline(ctx context.Context, task sandbox.TaskSpec, stage stri
 	defer server.Close()
 	task.Env = slices.Concat(task.Env, proxyVariables(address, allow))
 	// An image has authorities of its own, which serve unless the proxy needs one added.
-	if own := server.Authority(); own != nil || task.Root.Name == image.HostName {
+	if own := server.Authority(); own != nil || task.Root.Name == problem.HostImage {
 		if err := (files.Set{trustFile: {Data: slices.Concat(hostAuthorities(), own)}}).Write(dir, 0); err != nil {
 			return problem.Outcome{}, err
 		}

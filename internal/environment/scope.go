@@ -6,6 +6,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/image"
 	"github.com/kbench-dev/kbench/internal/policy"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 )
 
@@ -58,12 +59,12 @@ func (s *Scope) Task(role policy.Role, limits policy.Limits, cpus []int, private
 }
 
 // RootOf returns a read-only root for a registry reference, the absolute path of an
-// archive, or image.HostName. For "" it returns the scope's own.
+// archive, or problem.HostImage. For "" it returns the scope's own.
 func (s *Scope) RootOf(ctx context.Context, name string) (sandbox.Root, error) {
 	switch {
-	case name == "", name == image.HostName && s.terms.Request.Image == "":
+	case name == "", name == problem.HostImage && s.terms.Request.Image == "":
 		return s.view.Root(s.private)
-	case name == image.HostName:
+	case name == problem.HostImage:
 		view, err := s.host.viewOf(ctx, contents{toolchains: s.terms.Toolchains}, nil)
 		if err != nil {
 			return sandbox.Root{}, err

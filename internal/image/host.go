@@ -21,9 +21,6 @@ import (
 	"github.com/kbench-dev/kbench/internal/sandbox"
 )
 
-// HostName stands for the host where an image is named.
-const HostName = "host"
-
 // systemPaths is all that a task sees of the host, apart from toolchains.
 var systemPaths = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc/alternatives", "/etc/ld.so.cache"}
 
@@ -192,7 +189,7 @@ func (h *View) Name() string {
 	if h.image != nil {
 		return h.image.Digest
 	}
-	return HostName
+	return problem.HostImage
 }
 
 // Close lets the result of the setup be removed.

@@ -1,5 +1,8 @@
 package problem
 
+// HostImage stands for the host where an image is named.
+const HostImage = "host"
+
 // Where a task finds its workspace.
 const (
 	WorkDir = "/tmp/workspace"

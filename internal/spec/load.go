@@ -15,9 +15,6 @@ import (
 	"github.com/kbench-dev/kbench/internal/yamlfile"
 )
 
-// HostImage is the name of the host view.
-const HostImage = "host"
-
 // FileName is the spec that a directory stands for.
 const FileName = "kbench.yaml"
 
@@ -143,7 +140,7 @@ func (f folder) parseChecker(n yamlfile.Node) Checker {
 	m := n.Fields("command", "image")
 	c := Checker{Command: ParseCommand(m.Need("command", "[python3, verify.py]"))}
 	if image := m.Get("image"); image.Present() {
-		c.Image = cmp.Or(f.parseImage(image), HostImage)
+		c.Image = cmp.Or(f.parseImage(image), problem.HostImage)
 	}
 	return c
 }
@@ -243,8 +240,8 @@ func (f folder) parseBuild(n yamlfile.Node) Build {
 var archivePath = regexp.MustCompile(`^\.{0,2}/|\.(tar|tar\.gz|tgz|tar\.zst)$`)
 
 func (f folder) parseImage(n yamlfile.Node) string {
-	switch name := n.Text(HostImage); {
-	case name == HostImage:
+	switch name := n.Text(problem.HostImage); {
+	case name == problem.HostImage:
 		return ""
 	case name == "":
 		n.Failf("write host, a registry reference or the path of an archive", "is empty")
