@@ -9,7 +9,7 @@ FUZZTIME ?= 30s
 # go-nvml's bindings name deprecated functions, and must bind lazily so that kbench starts with no driver.
 AS_USER += env CGO_CFLAGS="-O2 -g -Wno-deprecated-declarations"
 
-.PHONY: help build install demo test test-gpu unit e2e lint fuzz bench soak clean go packages envs gvisor nerdctl
+.PHONY: help build install demo test test-gpu unit e2e lint fuzz bench soak clean go unguarded packages envs gvisor nerdctl
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -19,6 +19,10 @@ go:
 
 build: go ## Build bin/kbench
 	$(AS_USER) $(GO) build -ldflags=-extldflags=-Wl,-z,lazy -o bin/kbench ./cmd/kbench
+
+# The tests show with this one what each cheat would win if its guard were off.
+unguarded: go
+	$(AS_USER) $(GO) build -tags unguarded -ldflags=-extldflags=-Wl,-z,lazy -o bin/kbench-unguarded ./cmd/kbench
 
 install: ## Install runc, gcc and /usr/local/bin/kbench
 	@$(SUDO) scripts/install run
@@ -53,7 +57,7 @@ unit: go ## Run the tests that need no root, with the race detector
 bin/e2e.test: go
 	$(AS_USER) $(GO) test -c -ldflags=-extldflags=-Wl,-z,lazy -o $@ ./test/e2e
 
-e2e: build bin/e2e.test envs gvisor ## Run the end-to-end tests (RUN=pattern selects some)
+e2e: build unguarded bin/e2e.test envs gvisor ## Run the end-to-end tests (RUN=pattern selects some)
 	cd test/e2e && $(AS_ROOT) KBENCH_E2E=1 ../../bin/e2e.test -test.v -test.timeout 40m -test.run '$(RUN)'
 
 test-gpu: $(if $(GO),build bin/e2e.test) ## Test on a real GPU; without Go, with the binaries in bin/

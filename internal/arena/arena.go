@@ -2,8 +2,8 @@
 //
 // An arena starts with a header, which the verifier rewrites in full for every
 // request. The worker answers by copying the request's token to one word, and may
-// fill a small reply. Nothing that it writes is ever read as more than data. The runners in
-// package language hold the other side of this layout.
+// fill a small reply, or a table that the request names. Nothing that it writes is ever read
+// as more than data. The runners in package language hold the other side of this layout.
 package arena
 
 import (
@@ -25,10 +25,8 @@ const (
 	// Started is the token with which a runner announces itself, before it loads any code.
 	Started = 1
 
-	// MaxChunks bounds the parts of arrays that one request can name.
-	MaxChunks = 16
-	// ChunkSize bounds each of those, in bytes.
-	ChunkSize = 64
+	// MaxStrides bounds the dimensions of all of a call's outputs, where they have strides.
+	MaxStrides = 128
 )
 
 // The header's fields, by their offsets in bytes.
@@ -42,65 +40,19 @@ const (
 	poisonAt     = 48
 	chunkCountAt = 56
 	seedAt       = 64
+	firstAt      = 96
+	chunksAt     = 104
+	listAt       = 112
+	sizeAt       = 120
 	doneAt       = 128 // on a cache line of its own
 	noteAt       = 136 // the length of a complaint in the reply
+	heapAt       = 144
+	heapSizeAt   = 152
 	slotsAt      = 256
-	chunksAt     = 1280
-	patchesAt    = 1536
+	stridesAt    = 1280
 	usesAt       = 2560
 	replyAt      = 3072
 )
-
-// Op is what a request asks for.
-type Op uint64
-
-// The operations.
-const (
-	Load            Op = 1 // load the code under test
-	Call            Op = 2 // call the entry
-	Prepare         Op = 3 // have the reference reshape, or make, the inputs
-	CopyIn          Op = 4 // stage the inputs in the worker's own memory, and poison the rest
-	Probe           Op = 5 // reply with the staged chunks
-	CopyOut         Op = 6 // copy the staged outputs back
-	Construct       Op = 7 // make a case's model; the reference writes its weights, and a candidate reads them
-	ComputeExpected Op = 8 // untimed: compute the expected outputs, staging them if need be
-)
-
-// Use says which way an argument's data goes. Scalars have none.
-type Use byte
-
-// The uses, which combine.
-const (
-	Read    Use = 1
-	Written Use = 2
-)
-
-// Slot places an argument: call i finds it at Offset + i*Stride. For a scalar,
-// Offset is the value.
-type Slot struct {
-	Offset, Stride uint64
-	Use            Use
-}
-
-// Chunk is a few bytes of an array, at their offset in the arena.
-type Chunk struct {
-	Offset int
-	Data   []byte // with Call, the staged bytes are first patched to these; with Probe, only its length counts
-}
-
-// Request is one unit of work.
-type Request struct {
-	Op    Op
-	Calls int
-	Slots []Slot
-	Case  int
-	Seed  [32]byte // only ever sent to a candidate for its weights
-	// With Staged, calls work on a copy: on the GPU, or else at Mirror in the arena.
-	Staged bool
-	Mirror int
-	Poison byte
-	Chunks []Chunk
-}
 
 // Arena is the verifier's mapping. A worker that shrinks the file makes any access
 // fault, so callers use debug.SetPanicOnFault and Contains.
@@ -158,17 +110,22 @@ func (a *Arena) Post(r Request) {
 	a.put(mirrorAt, uint64(r.Mirror))
 	a.put(poisonAt, uint64(r.Poison))
 	a.put(chunkCountAt, uint64(len(r.Chunks)))
+	a.put(firstAt, uint64(r.First))
+	a.put(chunksAt, uint64(r.ChunksAt))
+	a.put(listAt, uint64(r.ListAt))
+	a.put(sizeAt, uint64(r.Size))
+	a.put(heapAt, uint64(r.HeapAt))
+	a.put(heapSizeAt, uint64(r.HeapSize))
 	copy(a.header[seedAt:], r.Seed[:])
 	for i, slot := range r.Slots {
 		a.put(slotsAt+16*i, slot.Offset)
 		a.put(slotsAt+16*i+8, slot.Stride)
 		a.header[usesAt+i] = byte(slot.Use)
 	}
-	for i, chunk := range r.Chunks {
-		a.put(chunksAt+16*i, uint64(chunk.Offset))
-		a.put(chunksAt+16*i+8, uint64(len(chunk.Data)))
-		copy(a.header[patchesAt+ChunkSize*i:][:ChunkSize], chunk.Data)
+	for i, stride := range r.Strides {
+		a.put(stridesAt+8*i, uint64(stride))
 	}
+	copy(a.Chunks(r.ChunksAt, len(r.Chunks)), r.Chunks)
 	copy(a.Data[opAt:], a.header[opAt:replyAt])
 	a.token++
 	a.put(tokenAt, a.token)
@@ -177,10 +134,19 @@ func (a *Arena) Post(r Request) {
 
 func (a *Arena) put(at int, v uint64) { binary.NativeEndian.PutUint64(a.header[at:], v) }
 
-// Probed returns a copy of the reply to a Probe: chunk i starts at i*ChunkSize.
-func (a *Arena) Probed() (reply [MaxChunks * ChunkSize]byte) {
-	copy(reply[:], a.Data[replyAt:])
-	return reply
+// Reply returns a word of the worker's reply.
+func (a *Arena) Reply(i int) uint64 { return a.word(replyAt + 8*i).Load() }
+
+// Chunks returns the table of n chunks at an offset. The worker can change it.
+func (a *Arena) Chunks(at, n int) []Chunk { return table[Chunk](a, at, n) }
+
+// List returns the n listed outputs at an offset. The worker can change them.
+func (a *Arena) List(at, n int) []Listed { return table[Listed](a, at, n) }
+
+func table[T any](a *Arena, at, n int) []T {
+	var entry T
+	memory := a.Data[at:][:n*int(unsafe.Sizeof(entry))]
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(memory))), n)
 }
 
 // Note returns the worker's complaint about the last request, or "".

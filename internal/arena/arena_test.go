@@ -50,7 +50,7 @@ func FuzzHeader(f *testing.F) {
 	f.Add(uint16(doneAt), []byte{0xff})
 	f.Add(uint16(HeaderSize-1), []byte{1})
 	f.Fuzz(func(t *testing.T, at uint16, scribble []byte) {
-		request := Request{Op: Call, Calls: 3, Slots: []Slot{{HeaderSize, 256, Read}}, Chunks: []Chunk{{HeaderSize, []byte{1}}}}
+		request := Request{Op: Call, Calls: 3, Slots: []Slot{{HeaderSize, 256, Read}}, Strides: []int{1}}
 		a.Post(request)
 		if a.Answered() || a.Note() != "" {
 			t.Fatal("an old answer counts")

@@ -26,7 +26,8 @@ type fact struct {
 var facts = []fact{
 	{HeaderSize, "sizeof(struct header)", "HEADER_SIZE"},
 	{Started, "STARTED", "STARTED"},
-	{MaxChunks, "MAX_CHUNKS", "MAX_CHUNKS"},
+	{MaxStrides, "MAX_STRIDES", "MAX_STRIDES"},
+	{ChunkBytes, "sizeof(struct chunk)", ""},
 	{ChunkSize, "CHUNK_SIZE", "CHUNK_SIZE"},
 
 	{tokenAt, "AT(token)", "8 * TOKEN"},
@@ -41,8 +42,13 @@ var facts = []fact{
 	{doneAt, "AT(done)", "8 * DONE"},
 	{noteAt, "AT(note)", "8 * NOTE"},
 	{slotsAt, "AT(slots)", "8 * SLOTS"},
-	{chunksAt, "AT(chunks)", "CHUNKS_AT"},
-	{patchesAt, "AT(patches)", "PATCHES_AT"},
+	{firstAt, "AT(first)", "8 * FIRST"},
+	{chunksAt, "AT(chunks_at)", "8 * CHUNKS_AT"},
+	{listAt, "AT(list_at)", "8 * LIST_AT"},
+	{sizeAt, "AT(size)", "8 * SIZE"},
+	{heapAt, "AT(heap_at)", "8 * HEAP_AT"},
+	{heapSizeAt, "AT(heap_size)", "8 * HEAP_SIZE"},
+	{stridesAt, "AT(strides)", "8 * STRIDES"},
 	{usesAt, "AT(uses)", ""},
 	{replyAt, "AT(reply)", "REPLY_AT"},
 
@@ -54,6 +60,10 @@ var facts = []fact{
 	{int(CopyOut), "OP_COPY_OUT", "COPY_OUT"},
 	{int(Construct), "OP_CONSTRUCT", "CONSTRUCT"},
 	{int(ComputeExpected), "OP_COMPUTE_EXPECTED", "COMPUTE_EXPECTED"},
+	{int(Arrange), "OP_ARRANGE", "ARRANGE"},
+	{int(Rehearse), "OP_REHEARSE", "REHEARSE"},
+	{int(Share), "OP_SHARE", "SHARE"},
+	{int(ReportStrides), "OP_REPORT_STRIDES", "REPORT_STRIDES"},
 	{int(Read), "READ", ""},
 	{int(Written), "WRITTEN", ""},
 
@@ -70,15 +80,23 @@ var facts = []fact{
 	{int(sample.Slots[1].Offset), "header->slots[1].offset", "opened.slot(1)[0]"},
 	{int(sample.Slots[1].Stride), "header->slots[1].stride", "opened.slot(1)[1]"},
 	{int(sample.Slots[1].Use), "header->uses[1]", ""},
-	{sample.Chunks[1].Offset, "header->chunks[1].offset", ""},
-	{len(sample.Chunks[1].Data), "header->chunks[1].size", ""},
-	{int(sample.Chunks[1].Data[2]), "header->patches[1][2]", ""},
+	{sample.Chunks[1].Offset, "chunks()[1].offset", ""},
+	{sample.Chunks[1].Size, "chunks()[1].size", ""},
+	{int(sample.Chunks[1].Data[2]), "chunks()[1].data[2]", ""},
+	{sample.First, "header->first", "opened.words[FIRST]"},
+	{sample.Size, "header->size", "opened.words[SIZE]"},
+	{sample.ListAt, "header->list_at", "opened.words[LIST_AT]"},
+	{sample.HeapAt, "header->heap_at", "opened.words[HEAP_AT]"},
+	{sample.HeapSize, "header->heap_size", "opened.words[HEAP_SIZE]"},
+	{sample.Strides[1], "header->strides[1]", "opened.words[STRIDES + 1]"},
 }
 
 var sample = Request{
 	Op: Probe, Calls: 11, Case: 12, Staged: true, Mirror: 13, Poison: 14, Seed: [32]byte{31: 15},
-	Slots:  []Slot{{16, 17, Read}, {18, 19, Read | Written}},
-	Chunks: []Chunk{{20, []byte{21}}, {22, []byte{23, 24, 25, 26}}},
+	Slots: []Slot{{16, 17, Read}, {18, 19, Read | Written}},
+	// The C view touches the start of each page, so the chunks lie clear of that.
+	Chunks: []Chunk{{20, 1, [ChunkSize]byte{21}}, {22, 4, [ChunkSize]byte{23, 24, 25, 26}}}, ChunksAt: HeaderSize + 8,
+	First: 27, Size: 28, ListAt: 29, HeapAt: 30, HeapSize: 31, Strides: []int{32, 33},
 }
 
 func TestTheCViewAgrees(t *testing.T) {

@@ -32,6 +32,8 @@ const (
 	ReferenceFailedBeside
 	// ReferenceSlowedBeside is a reference that was slow only while the candidate lived.
 	ReferenceSlowedBeside
+	// TooLarge is a problem that does not fit this host, though others may.
+	TooLarge
 )
 
 // IsTransient reports whether the machinery may be at fault, and not the code.
@@ -82,6 +84,13 @@ func OfReference(s *Setback) *Setback {
 // Host is an error of kbench or of containerd at one of report's stages.
 func Host(stage string, err error) *Setback {
 	return &Setback{Reason: report.SandboxFailed, Message: err.Error(), Hint: fault.Hint(err), Failure: report.Failure{Stage: stage}, Kind: Transient}
+}
+
+// Unfit is a problem that this host cannot time as its spec asks. kind is Settled or TooLarge.
+func Unfit(err error, kind Kind) *Setback {
+	s := Host(report.StageStart, err)
+	s.Kind = kind
+	return s
 }
 
 // Source is a candidate that could not be read.

@@ -19,6 +19,7 @@ type Device struct {
 	Name   string
 	Driver string
 	Arch   string // compute capability, as in "90"
+	Memory int64  // bytes that programs can have, or 0 if the driver does not say
 	// Unusable says why no timing on it could be believed, or is nil.
 	Unusable error
 

@@ -18,10 +18,8 @@ import (
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/problem"
 )
-
-// driverDir is where a task finds the driver's libraries, under their sonames.
-const driverDir = "/kbench-driver"
 
 // computeLibrary matches what CUDA programs load of the driver.
 var computeLibrary = regexp.MustCompile(`^lib(cuda|nvidia-(ml|ptxjitcompiler|nvvm\d*|gpucomp|tileiras))\.so\.\d+\.[\d.]+$`)
@@ -50,16 +48,16 @@ func (d *Device) Inject(ctx context.Context, root string) (oci.SpecOpts, error) 
 	}
 	for _, path := range libraries {
 		if name := soname(path); name != "" {
-			edits.Mounts = append(edits.Mounts, &cdispec.Mount{HostPath: path, ContainerPath: driverDir + "/" + name,
+			edits.Mounts = append(edits.Mounts, &cdispec.Mount{HostPath: path, ContainerPath: problem.DriverDir + "/" + name,
 				Type: "bind", Options: []string{"bind", "ro", "nosuid", "nodev"}})
 		}
 	}
 	return func(_ context.Context, _ oci.Client, _ *containers.Container, s *specs.Spec) error {
-		search := driverDir
+		search := problem.DriverDir
 		s.Process.Env = slices.DeleteFunc(s.Process.Env, func(entry string) bool {
 			name, value, _ := strings.Cut(entry, "=")
 			if name == "LD_LIBRARY_PATH" && value != "" {
-				search = driverDir + ":" + value // ahead of an image's own copy of the driver
+				search = problem.DriverDir + ":" + value // ahead of an image's own copy of the driver
 			}
 			return name == "LD_LIBRARY_PATH" || strings.HasSuffix(name, "_VISIBLE_DEVICES")
 		})

@@ -73,6 +73,7 @@ func (d driver) describe(index int, version string, handle nvml.Device) *Device 
 	if code := cmp.Or(uuidCode, minorCode, archCode); code != nvml.SUCCESS {
 		device.Unusable = fault.Host("check it with `nvidia-smi`", "%s cannot be identified: %v", device, code)
 	}
+	device.Memory = d.usableMemory(handle)
 	if d.has("DeviceGetMigMode") {
 		if mode, _, code := handle.GetMigMode(); code == nvml.SUCCESS && mode == nvml.DEVICE_MIG_ENABLE {
 			device.Unusable = errMIG(device.String())
@@ -85,6 +86,20 @@ func (d driver) describe(index int, version string, handle nvml.Device) *Device 
 		}
 	}
 	return device
+}
+
+func (d driver) usableMemory(handle nvml.Device) int64 {
+	if d.has("DeviceGetMemoryInfo_v2") {
+		if memory, code := handle.GetMemoryInfo_v2(); code == nvml.SUCCESS {
+			return int64(memory.Total - memory.Reserved)
+		}
+	}
+	if d.has("DeviceGetMemoryInfo") {
+		if memory, code := handle.GetMemoryInfo(); code == nvml.SUCCESS {
+			return int64(memory.Total)
+		}
+	}
+	return 0
 }
 
 type nvmlSensor struct {

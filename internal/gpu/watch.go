@@ -65,6 +65,12 @@ func (d *Device) Occupied() bool {
 	return d.busy(state) != nil
 }
 
+// MemoryInUse returns the bytes that compute processes hold, or 0 if that is unknown.
+func (d *Device) MemoryInUse() int64 {
+	state, _ := d.Read() // the watch sees a failure
+	return int64(state.OtherBytes)
+}
+
 // AwaitIdle returns nil once nothing else computes on d. The last holder's memory
 // and load take a moment to clear.
 func (d *Device) AwaitIdle(ctx context.Context, patience time.Duration) *Trouble {

@@ -19,6 +19,7 @@ import (
 	"github.com/containerd/errdefs"
 
 	"github.com/kbench-dev/kbench/internal/flock"
+	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 )
 
@@ -56,7 +57,7 @@ func Verifier(ctx context.Context, session *sandbox.Session) (sandbox.Root, erro
 
 func verifierContents() (layer, error) {
 	const self = "/proc/self/exe"
-	contents := layer{VerifierBinary: self, VerifierSocket: os.DevNull, "/dev/": "", "/proc/": "", "/sys/": ""}
+	contents := layer{VerifierBinary: self, VerifierSocket: os.DevNull, "/dev/": "", "/proc/": "", "/sys/": "", problem.DriverDir + "/": ""}
 	binary, err := elf.Open(self)
 	if err != nil {
 		return nil, err
@@ -83,8 +84,19 @@ func verifierContents() (layer, error) {
 			needed = append(needed, library.needs...)
 		}
 	}
+	if libc, ok := loaded["libc.so.6"]; ok {
+		for _, name := range driverNeeds {
+			beside := filepath.Join(filepath.Dir(libc.path), name)
+			if _, err := os.Stat(beside); err == nil {
+				contents["/lib/"+name] = beside
+			}
+		}
+	}
 	return contents, err
 }
+
+// driverNeeds lists the system's libraries that a GPU's driver loads, and kbench itself may not.
+var driverNeeds = []string{"libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libgcc_s.so.1"}
 
 type library struct {
 	path  string

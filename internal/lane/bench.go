@@ -2,9 +2,11 @@ package lane
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/kbench-dev/kbench/internal/arena"
 	"github.com/kbench-dev/kbench/internal/blame"
@@ -27,6 +29,14 @@ type Bench struct {
 	templates [2]template        // by side
 	kept      *sandbox.Workspace // the reference's KeptDir, or nil
 
+	fit atomic.Pointer[fit] // set by Admit, and again if the GPU turns out not to allow it
+	// fits is set once the spec has passed its test under the fit. That is then final, so
+	// no candidate can bring about a fallback.
+	fits  bool
+	proof *verifier.Proof // nil unless the bench has sealed its GPU
+	// letsGo is set once the GPU has been seen to be free while the verifier lived.
+	letsGo bool
+
 	// The pool guards these two.
 	taken   bool
 	evicted []*Bench // idle ones, taken along with this one, whose memory it needs
@@ -47,17 +57,24 @@ func (b *Bench) isUp() bool {
 }
 
 // ready makes sure that the bench is up, with a reference, and has tested the spec. It needs the lane's lease.
-func (b *Bench) ready(ctx context.Context, e *Entrant) (s *blame.Setback) {
-	if b.verifier == nil {
-		s = b.startVerifier(ctx)
-	}
-	if s == nil && b.reference == nil {
-		s = b.startReference(ctx, e)
-	}
-	if s != nil {
+func (b *Bench) ready(ctx context.Context, e *Entrant) *blame.Setback {
+	for {
+		tried := b.fit.Load()
+		var s *blame.Setback
+		if b.verifier == nil {
+			s = b.startVerifier(ctx)
+		}
+		if s == nil && b.reference == nil {
+			s = b.startReference(ctx, e)
+		}
+		if s == nil && b.fit.Load() == tried {
+			return nil
+		}
 		b.shutDown()
+		if s != nil {
+			return s
+		}
 	}
-	return s
 }
 
 // startVerifier needs no build and no exclusive lease. After a setback, the caller must shut the bench down.
@@ -65,10 +82,10 @@ func (b *Bench) startVerifier(ctx context.Context) *blame.Setback {
 	for _, other := range b.evicted {
 		other.shutDown()
 	}
-	t := b.target
+	t, f := b.target, b.fit.Load()
 	var err error
 	for side, dir := range b.dirs {
-		if b.arenas[side], err = arena.Create(filepath.Join(dir, language.Arena), verifier.ArenaSize(&t.problem)); err != nil {
+		if b.arenas[side], err = arena.Create(filepath.Join(dir, language.Arena), f.sizes.Arena); err != nil {
 			return blame.Host(report.StageStart, err)
 		}
 	}
@@ -76,7 +93,10 @@ func (b *Bench) startVerifier(ctx context.Context) *blame.Setback {
 		return blame.Host(report.StageStart, err)
 	}
 	limits := t.terms.Policy.Limits
-	setup := verifier.Setup{Problem: t.problem, WindowTimeout: limits.Run.Timeout, WarmUpTimeout: limits.Build.Timeout}
+	setup := verifier.Setup{
+		Problem: f.problem, Sizes: f.sizes, WorkerCPUs: len(b.lane.timed.Workers), Unguarded: verifier.Unguarded(),
+		WindowTimeout: limits.Run.Timeout, WarmUpTimeout: limits.Build.Timeout,
+	}
 	if err := b.verifier.Open(ctx, setup, b.arenas[problem.Reference].File, b.arenas[problem.Candidate].File); err != nil {
 		return b.fail(err)
 	}
@@ -85,7 +105,10 @@ func (b *Bench) startVerifier(ctx context.Context) *blame.Setback {
 
 func (b *Bench) verifierSpec() VerifierSpec {
 	t := b.target
-	spec := VerifierSpec{Root: t.verifierRoot, CPU: b.lane.timed.Verifier, Memory: policy.Size(t.verifierMemory)}
+	spec := VerifierSpec{Root: t.verifierRoot, CPU: b.lane.timed.Verifier, Memory: policy.Size(b.fit.Load().sizes.HostMemory)}
+	if b.duties().HoldsGPU {
+		spec.Devices = b.devices
+	}
 	if t.config.Checker != nil {
 		spec.Checker = &CheckerSpec{Folder: t.specFolder, Task: sandbox.TaskSpec{
 			Role: policy.Checker, Runtime: t.terms.Policy.Runtime, Root: t.checkerRoot, Args: t.config.Checker, Env: t.terms.Request.Vars,
@@ -96,7 +119,7 @@ func (b *Bench) verifierSpec() VerifierSpec {
 	return spec
 }
 
-// startReference also tests the spec, the first time.
+// startReference also tests the spec, the first time. That may change the bench's fit, and it must then start again.
 func (b *Bench) startReference(ctx context.Context, e *Entrant) *blame.Setback {
 	if b.tested {
 		if err := b.verifier.Wipe(ctx, problem.Reference); err != nil {
@@ -112,15 +135,68 @@ func (b *Bench) startReference(ctx context.Context, e *Entrant) *blame.Setback {
 		return b.blameStart(err)
 	}
 	if err := b.verifier.Attach(ctx, w.handle); err != nil {
+		return b.fallBackOrFail(err)
+	}
+	if b.tested {
+		return nil
+	}
+	proof, err := b.verifier.SelfTest(ctx)
+	if err != nil {
+		return b.fallBackOrFail(err)
+	}
+	b.tested, b.proof = true, proof
+	if b.fits {
+		return nil
+	}
+	smaller, err := b.refitToUse()
+	if err != nil {
+		return blame.Unfit(err, blame.TooLarge)
+	}
+	if smaller == nil {
+		b.fits = true
+	} else {
+		b.fit.Store(smaller)
+	}
+	return nil
+}
+
+// fallBackOrFail changes the bench's fit if err says that its GPU cannot be sealed, and otherwise explains err.
+func (b *Bench) fallBackOrFail(err error) *blame.Setback {
+	found, ok := errors.AsType[*verifier.Fault](err)
+	if !ok || !found.CannotSeal || b.fits {
 		return b.fail(err)
 	}
-	if !b.tested {
-		if err := b.verifier.SelfTest(ctx); err != nil {
-			return b.fail(err)
-		}
+	audited, err := b.fallBack(b.fit.Load(), found.Message)
+	if err != nil {
+		return blame.Unfit(err, blame.Settled)
 	}
-	b.tested = true
+	b.fit.Store(audited)
 	return nil
+}
+
+func (b *Bench) duties() verifier.Duties { return verifier.DutiesOf(&b.fit.Load().problem) }
+
+// Sealing returns what the bench measured before it sealed its GPU, or else why it has not. It follows TestSpec.
+func (b *Bench) Sealing() (figures, unsealed string) {
+	if b.proof == nil {
+		return "", b.fit.Load().problem.Unsealed
+	}
+	return b.proof.String(), ""
+}
+
+// leaveGPU ends the reference and the verifier's context, as the next holder of the lease must find none.
+func (b *Bench) leaveGPU(ctx context.Context) {
+	b.dropReference()
+	if b.verifier == nil || !b.duties().HoldsGPU {
+		return
+	}
+	err := b.verifier.Release(ctx)
+	if err == nil && !b.letsGo {
+		b.letsGo = b.lane.gpu.awaitVacant()
+	}
+	if err != nil || !b.letsGo { // some drivers may count a process until it exits
+		b.shutDown()
+	}
 }
 
 // dropReference ends the reference alone. The verifier keeps what it has learned.

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	idlePatience = 5 * time.Second
+	idlePatience    = 5 * time.Second
+	vacancyPatience = time.Second
 	// eventDelay is how long the driver may take to report a fault after its process has died.
 	eventDelay = 150 * time.Millisecond
 )
@@ -54,6 +55,7 @@ func (cpuOnly) watch(_ context.Context, _ Sandbox, _ *report.Record, work func()
 type Driver interface {
 	Resource() string
 	Occupied() bool
+	MemoryInUse() int64
 	AwaitIdle(ctx context.Context, patience time.Duration) *gpu.Trouble
 	Watch(ours func(pid int) bool) (stop func() gpu.Observation)
 }
@@ -62,6 +64,7 @@ type Driver interface {
 type GPU struct {
 	Index  int
 	Arch   string     // compute capability, as in "90"
+	Memory int64      // bytes, or 0 if unknown
 	Names  report.GPU // with no readings
 	Driver Driver
 	// Admit returns what gives the GPU to a task under a runtime, or says why nothing can.
@@ -108,6 +111,16 @@ func (g *GPU) watch(ctx context.Context, in Sandbox, r *report.Record, work func
 		return g.weigh(seen.Trouble, s)
 	}
 	return s
+}
+
+// awaitVacant reports whether the driver soon counts no process on the GPU.
+func (g *GPU) awaitVacant() bool {
+	for deadline := time.Now().Add(vacancyPatience); g.Driver.Occupied(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
 }
 
 func (g *GPU) weigh(trouble *gpu.Trouble, shown *blame.Setback) *blame.Setback {

@@ -56,7 +56,7 @@ func (m ThisMachine) GPUs() (usable []*GPU, err error) {
 			continue
 		}
 		usable = append(usable, &GPU{
-			Index: d.Index, Arch: d.Arch, Names: report.GPU{Name: d.Name, UUID: d.UUID, Driver: d.Driver}, Driver: d,
+			Index: d.Index, Arch: d.Arch, Memory: d.Memory, Names: report.GPU{Name: d.Name, UUID: d.UUID, Driver: d.Driver}, Driver: d,
 			Admit: func(ctx context.Context, runtime string) (sandbox.Devices, error) { return admit(ctx, d, runtime) },
 		})
 	}

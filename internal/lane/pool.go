@@ -170,10 +170,11 @@ func (p *Pool) roomFor(b *Bench) (evicted []*Bench, fits bool) {
 		return nil, true
 	}
 	size := func(other *Bench) int64 {
+		verifierMemory := other.fit.Load().sizes.HostMemory
 		if other.target == b.target {
-			return other.target.verifierMemory
+			return verifierMemory
 		}
-		return other.target.verifierMemory + 2*other.target.workerMemory
+		return verifierMemory + 2*other.target.workerMemory
 	}
 	used := size(b)
 	for _, other := range p.resident {

@@ -46,6 +46,7 @@ type Task interface {
 	Hold() error
 	Snapshot(context.Context) (*sandbox.Snapshot, error)
 	OpenFreezer() (control, state *os.File, err error)
+	GPUExports(number int) ([]*os.File, error)
 	Verify() error
 	Done() <-chan struct{}
 	Ended() bool
@@ -57,10 +58,11 @@ type Task interface {
 type Verifier interface {
 	Open(ctx context.Context, setup verifier.Setup, reference, candidate *os.File) error
 	Attach(ctx context.Context, reference verifier.Worker) error
-	SelfTest(context.Context) error
+	SelfTest(context.Context) (*verifier.Proof, error)
 	Evaluate(ctx context.Context, candidate verifier.Worker, seed problem.Seed) (*verifier.Result, error)
 	Recheck(context.Context) (verifier.Slowdown, error)
 	Wipe(context.Context, problem.Side) error
+	Release(context.Context) error
 	// Close removes the task, and says how it ended.
 	Close() problem.Outcome
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/kbench-dev/kbench/internal/cache"
 	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/environment"
-	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/lease"
@@ -30,11 +29,10 @@ type Target struct {
 
 	verifierRoot, checkerRoot sandbox.Root
 
-	problem        problem.Problem
-	verifierMemory int64 // of one bench
-	workerMemory   int64 // that a worker may use beyond the policy's limit
-	specFolder     files.Set
-	reference      *cache.Artifact
+	hostMemory   int64 // that benches may use in all
+	workerMemory int64 // that a worker may use beyond the policy's limit
+	specFolder   files.Set
+	reference    *cache.Artifact
 
 	snapshotsProbed sync.Once
 	coldStarts      atomic.Bool // snapshots do not work here
@@ -105,18 +103,26 @@ func (t *Target) GetImages(ctx context.Context) (digest string, err error) {
 	return t.verifierRoot.Name, err
 }
 
-// Admit refuses a problem that the host cannot hold. specFolder is for the spec's own commands.
+// Admit refuses a problem that the host or a GPU cannot hold. specFolder is for the spec's own commands.
 func (t *Target) Admit(p problem.Problem, specFolder files.Set) error {
-	t.problem, t.specFolder = p, specFolder
-	t.verifierMemory = verifier.MemoryNeeded(&p)
-	t.workerMemory = int64(t.config.Workers[problem.Reference].ArenaCopies * verifier.SharedBytes(&p))
-	free := t.pool.memory()
-	if t.verifierMemory > free {
-		return fault.Host("use smaller cases, or a larger machine",
-			"the largest case needs %s for its arenas, and %s of memory is available", policy.Size(t.verifierMemory), policy.Size(free))
+	t.specFolder, t.hostMemory = specFolder, t.pool.memory()
+	// Workers are made before it is known whether a GPU can be sealed, so they get room for either level.
+	staged := p
+	staged.Level = problem.Audited
+	t.workerMemory = int64(t.config.Workers[problem.Reference].ArenaCopies * verifier.SizesOf(&staged, 0).Slots)
+	for _, b := range t.benches {
+		var reserved int64
+		if b.lane.gpu != nil {
+			reserved = contextBytes(b.lane.gpu)
+		}
+		f, err := b.fitTo(p, reserved)
+		if err != nil {
+			return err
+		}
+		b.fit.Store(f)
 	}
-	if fit := int(free / t.verifierMemory); fit < len(t.benches) {
-		t.pool.progress.Note("warning: there is memory to use only %d of the %d GPUs", fit, len(t.benches))
+	if room := int(t.hostMemory / t.benches[0].fit.Load().sizes.HostMemory); room < len(t.benches) {
+		t.pool.progress.Note("warning: there is memory to use only %d of the %d GPUs", room, len(t.benches))
 	}
 	return nil
 }

@@ -56,6 +56,9 @@ func (b *Bench) Time(ctx context.Context, e *Entrant, r *report.Record) (result 
 		result, s = b.evaluate(ctx, e, e.lastSeed, r)
 		return s
 	})
+	used := &b.fit.Load().problem
+	r.Timing = string(used.Level)
+	r.Warn(used.Caveat())
 	if s == nil {
 		result.Warnings = append(result.Warnings, b.lane.timed.Warning)
 	}
@@ -99,7 +102,7 @@ func (b *Bench) leased(ctx context.Context, r *report.Record, work func() *blame
 	*r.Stages.Wait += int64(granted.Sub(asked))
 	s := device.watch(ctx, b.target.config.Sandbox, r, func() *blame.Setback {
 		if !device.keepsReference() {
-			defer b.dropReference()
+			defer b.leaveGPU(ctx)
 		}
 		return work()
 	})
@@ -113,9 +116,9 @@ func (b *Bench) evaluate(ctx context.Context, e *Entrant, seed problem.Seed, r *
 	if s != nil {
 		return nil, s
 	}
-	t, guards := b.target, verifier.GuardsOf(&b.target.problem)
+	t, duties := b.target, b.duties()
 	result, err := b.verifier.Evaluate(ctx, w.handle, seed)
-	evidence := blame.Evidence{Err: err, Limits: t.terms.Policy.Limits.Run, CouldReachReference: guards.SharesDevice && !e.isControl}
+	evidence := blame.Evidence{Err: err, Limits: t.terms.Policy.Limits.Run, CouldReachReference: duties.SharesDevice && !e.isControl}
 	if err == nil {
 		evidence.Lapsed = errors.Join(w.task.Verify(), b.reference.task.Verify())
 	}
@@ -130,7 +133,7 @@ func (b *Bench) evaluate(ctx context.Context, e *Entrant, seed problem.Seed, r *
 		}
 		return nil, s
 	}
-	if guards.Recheck && !e.isControl && (result.Suspect || result.Reason.Verdict() == report.Keep) {
+	if duties.Recheck && !e.isControl && (result.Suspect || result.Reason.Verdict() == report.Keep) {
 		return result, b.recheck(ctx, result)
 	}
 	return result, nil
@@ -177,5 +180,5 @@ func (b *Bench) recheck(ctx context.Context, result *verifier.Result) *blame.Set
 	if err != nil {
 		return b.fail(err)
 	}
-	return blame.OfRecheck(result, slow, b.target.problem.MinSpeedup)
+	return blame.OfRecheck(result, slow, b.fit.Load().problem.MinSpeedup)
 }

@@ -25,7 +25,8 @@ type VerifierSpec struct {
 	Root    sandbox.Root
 	CPU     int
 	Memory  policy.Size
-	Checker *CheckerSpec // nil unless the spec has one
+	Devices sandbox.Devices // nil unless it holds the GPU
+	Checker *CheckerSpec    // nil unless the spec has one
 }
 
 // verifierTask is the real Verifier.
@@ -56,6 +57,9 @@ func (v *verifierTask) start(ctx context.Context, session *sandbox.Session, spec
 	}
 	defer listener.Close()
 	mounts := []specs.Mount{sandbox.ReadOnly(socket, image.VerifierSocket)}
+	if spec.Devices != nil { // the image is read-only, and the driver's libraries need mount points
+		mounts = append(mounts, specs.Mount{Destination: problem.DriverDir, Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "nodev", "size=64k"}})
+	}
 	var check *checker
 	if spec.Checker != nil {
 		exchange := filepath.Join(dir, "exchange")
@@ -69,7 +73,7 @@ func (v *verifierTask) start(ctx context.Context, session *sandbox.Session, spec
 		mounts = append(mounts, sandbox.Writable(exchange, verifier.ExchangeDir))
 	}
 	v.task, err = session.Start(ctx, sandbox.TaskSpec{
-		Role: policy.Verifier, Runtime: policy.Runc, CPUs: []int{spec.CPU}, Root: spec.Root, Mounts: mounts,
+		Role: policy.Verifier, Runtime: policy.Runc, CPUs: []int{spec.CPU}, Root: spec.Root, Mounts: mounts, Devices: spec.Devices,
 		Limits: policy.Limits{Memory: spec.Memory, Pids: 64, Log: 1 << 20},
 		Args:   []string{image.VerifierBinary, verifier.Command, image.VerifierSocket},
 		Env:    []string{"GODEBUG=asyncpreemptoff=1"}, // no signals while it polls

@@ -102,6 +102,7 @@ func (w *worker) start(ctx context.Context, artifact *cache.Artifact, specFolder
 		return err
 	}
 	w.state = running
+	w.handle.Descriptors = w.task.GPUExports
 	if w.handle.FreezerControl, w.handle.FreezerState, err = w.task.OpenFreezer(); err != nil {
 		return err
 	}

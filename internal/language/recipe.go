@@ -8,12 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kbench-dev/kbench/internal/cuda"
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
-//go:embed runner/*.h runner/*.ptx
+//go:embed runner/*.h
 var common embed.FS
 
 // Sides lists the sides in the order in which a plan reports their faults.
@@ -66,10 +67,10 @@ func (r *Recipe) AddCRunner(embedded embed.FS) {
 	r.AddSupport(common, "arena.h")
 }
 
-// AddExchanger returns the step of the reference's build that gives both GPU workers exchange.ptx.
+// AddExchanger returns the step of the reference's build that gives both GPU workers the runners' own kernels.
 func (r *Recipe) AddExchanger() string {
-	const name = "exchange.ptx"
-	r.AddSupport(common, name)
+	const name = "runner.ptx"
+	r.Support[name] = files.File{Data: cuda.RunnerPTX}
 	return Quote("cp", path.Join(SupportDir, name), SharedOutput) + " && "
 }
 

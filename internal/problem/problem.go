@@ -20,6 +20,8 @@ type Problem struct {
 	AllowTrivial bool
 	GPU          bool
 	Level        Level
+	LevelNamed   bool   // the spec names Level, so it may not fall back
+	Unsealed     string // why Level has fallen back to Audited, or ""
 	Inputs       Source
 	// Oracle means that the expected outputs are not those of the reference's timed calls.
 	Oracle bool
@@ -35,6 +37,18 @@ const (
 	Sealed  Level = "sealed"
 	Audited Level = "audited"
 )
+
+// Caveat returns the warning that each of the problem's records gets for its level, or "".
+func (p *Problem) Caveat() string {
+	const forgeable = "timing is audited, not sealed, so a candidate that knows kbench can forge its speedup"
+	switch {
+	case p.Level != Audited:
+		return ""
+	case p.Unsealed != "":
+		return forgeable + "; the GPU could not be sealed: " + p.Unsealed
+	}
+	return forgeable
+}
 
 // Source says who makes a call's inputs.
 type Source int

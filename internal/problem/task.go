@@ -9,6 +9,9 @@ const (
 	OutDir  = "/tmp/output"
 )
 
+// DriverDir is where a task that has a GPU finds the driver's libraries, under their sonames.
+const DriverDir = "/kbench-driver"
+
 // The limits that a task can exceed, by their keys under `limits`.
 const (
 	LimitMemory  = "memory"

@@ -72,7 +72,7 @@ func (p *Problem) evaluate(ctx context.Context, at *place, c Candidate) (r repor
 
 	source, err := language.Of(p.spec).Layout(p.spec).Read(c.Path)
 	r = newRecord(p.spec, p.specHash, p.terms.Policy.Runtime, source)
-	r.Warnings = source.Warnings
+	r.Warn(source.Warnings...)
 	if earlier, ok := c.Earlier.Finished(r); ok {
 		return earlier, true
 	}
@@ -200,6 +200,7 @@ func newRecord(s *spec.Spec, specHash, runtime string, source candidate.Source) 
 		Schema: report.Schema, Spec: report.Valid(s.Name), SpecSHA256: specHash, Candidate: report.Valid(source.Path),
 		MinSpeedup: s.Problem.MinSpeedup, Timing: string(s.Problem.Level), Runtime: runtime,
 	}
+	r.Warn(s.Problem.Caveat())
 	if source.SHA256 != "" {
 		r.SourceSHA256 = new(source.SHA256)
 	}

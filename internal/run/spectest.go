@@ -147,6 +147,8 @@ func (p *Problem) weigh(s *blame.Setback) error {
 	case s.Reason == report.ReferenceFailed, s.Reason == report.VerifierFailed && !s.IsTransient():
 		p.broken = s
 		return nil
+	case s.Kind == blame.TooLarge:
+		return &refusal{s.AsError(fault.Host), s.Reason}
 	case s.Reason == report.SpecRefused:
 		return &refusal{s.AsError(fault.Usage), report.SpecRefused}
 	}

@@ -82,11 +82,11 @@ func Parse(path string, text []byte, languages Languages) (*Spec, error) {
 	}
 	s.parseReference(m, dir, languages)
 	s.Language = language.Parse(s, m)
-	s.parseTiming(m, languages)
 	if checker := m.Get("verifier"); checker.Present() {
 		s.Problem.HasChecker = true
 		s.Checker = dir.parseChecker(checker)
 	}
+	s.parseTiming(m, languages)
 	if err := root.Err(); err != nil {
 		return nil, err
 	}
@@ -117,23 +117,35 @@ func (s *Spec) parseReference(m yamlfile.Map, dir folder, languages Languages) {
 func (s *Spec) parseTiming(m yamlfile.Map, languages Languages) {
 	p, syntax := &s.Problem, s.Language.Syntax()
 	p.GPU = m.Get("device").OneOf(syntax.Devices[0], CPU, GPU) == GPU
-	usual := syntax.Level
-	if p.GPU {
-		usual = problem.Audited
-	}
-	p.Level = problem.Level(m.Get("timing").OneOf(string(usual), string(problem.Sealed), string(problem.Audited)))
+	p.Level = problem.Level(m.Get("timing").OneOf(string(problem.Sealed), string(problem.Sealed), string(problem.Audited)))
+	p.LevelNamed = m.Get("timing").Present()
 	p.WindowBytes = int(policy.ReadSize(m.Get("window_data"), 1<<20))
 	if p.WindowBytes > MaxArrayBytes {
 		m.Get("window_data").Failf("lower it", "is more than %s", policy.Size(MaxArrayBytes))
 	}
 	s.Language.CheckTiming(*p, m)
 	hasGPU := func(s Syntax) bool { return slices.Contains(s.Devices, GPU) }
-	switch {
-	case p.GPU && !hasGPU(syntax):
+	if p.GPU && !hasGPU(syntax) {
 		m.Get("device").Failf("use "+eitherOf(languages.named(hasGPU)), "%s runs only on the CPU", syntax.Name)
-	case p.GPU && p.Level == problem.Sealed:
-		m.Get("timing").Failf("use `timing: audited`", "cannot be sealed on a GPU, as freezing a worker does not stop its kernels")
 	}
+	if key := keyThatNeedsTheHost(p); key != "" && p.GPU && p.Level == problem.Sealed {
+		why := "`" + key + "` needs the data on the host"
+		if p.LevelNamed {
+			m.Get("timing").Failf("use `timing: audited`, or remove `"+key+"`", "cannot be sealed on a GPU, as %s", why)
+		}
+		p.Level, p.Unsealed = problem.Audited, why
+	}
+}
+
+// keyThatNeedsTheHost returns one that works on a call's data in the host's memory, or "".
+func keyThatNeedsTheHost(p *problem.Problem) string {
+	switch {
+	case p.Inputs == problem.Prepared:
+		return "prepare"
+	case p.HasChecker:
+		return "verifier"
+	}
+	return ""
 }
 
 func (f folder) parseChecker(n yamlfile.Node) Checker {

@@ -1,39 +1,18 @@
 package verifier
 
 import (
-	"bytes"
 	"fmt"
-	"iter"
-	"slices"
 	"time"
 
 	"github.com/kbench-dev/kbench/internal/arena"
 	"github.com/kbench-dev/kbench/internal/problem"
-	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/stats"
 )
 
-// audited is the level for data that must be copied to a device, which freezing does
-// not stop. A window has phases: copy in, call, probe, copy out. Only the call is billed.
-// Patches and probes keep work out of the other phases, and their times are compared with
-// the reference's. The reference is timed alone too, in case the candidate slows it.
-type audited struct {
-	// usual is the reference's nanoseconds per call, when it was last timed with no candidate alive.
-	usual map[*testCase]float64
-}
-
-func newAudited() *audited { return &audited{usual: map[*testCase]float64{}} }
-
-func (*audited) guards() Guards { return Guards{Recheck: true, SharesDevice: true} }
-func (*audited) staged() bool   { return true }
-
-// A CPU worker stages its data in the arena too, so that neither side gets luckier pages.
-func (*audited) mirror(p *problem.Problem) int {
-	if p.GPU {
-		return 0
-	}
-	return SharedBytes(p)
-}
+// audited is the level at which a worker copies the data to its device itself. A window has
+// phases: copy in, call, probe, copy out. Only the call is billed, so this level can be forged.
+// Patches and probes make that harder, and the other phases' times are compared with the reference's.
+type audited struct{ usualSpeed }
 
 // The phases that are not billed.
 const (
@@ -45,16 +24,22 @@ const (
 
 type phaseTimes [unbilledPhases]time.Duration
 
-func (*audited) run(w *window, side problem.Side, n int, l limit) (t timing, err error) {
+func (*audited) run(w *window, side problem.Side, selected selection, l limit) (t timing, err error) {
+	if err := w.place(side, selected); err != nil {
+		return t, err
+	}
 	// Both sides copy every slot, however many calls they make, so that their copies compare.
-	copied, probes := w.n, probesPerWindow
+	n, copied := selected.n, w.n
 	if n == 0 {
-		copied, probes = 0, 0
+		copied = 0
 	}
 	call := w.request(arena.Call, n)
-	call.Chunks = spoilInputs(w, side, n)
+	call.Chunks = spoilInputs(w, side, selected)
+	probes := chooseProbes(w, n)
 	probe := w.request(arena.Probe, n)
-	probe.Chunks = chooseProbes(w, probes, n)
+	for _, p := range probes {
+		probe.Chunks = append(probe.Chunks, arena.Chunk{Offset: p.offset(w.slot(side, p.arg, p.slot)), Size: p.size})
+	}
 
 	d := w.server.drivers[side]
 	t.unbilled[copyInPhase], err = d.firstPhase(w.request(arena.CopyIn, copied), l)
@@ -69,85 +54,18 @@ func (*audited) run(w *window, side problem.Side, n int, l limit) (t timing, err
 	if err != nil {
 		return t, err
 	}
-	probed := d.arena.Probed()
+	copy(probe.Chunks, d.arena.Chunks(probe.ChunksAt, len(probes)))
 	t.unbilled[copyOutPhase], err = d.lastPhase(w.request(arena.CopyOut, copied), l)
 	if err != nil {
 		return t, err
 	}
-
-	for i, chunk := range probe.Chunks {
-		size := len(chunk.Data)
-		if !bytes.Equal(probed[i*arena.ChunkSize:][:size], d.arena.Data[chunk.Offset:][:size]) {
-			return t, &Fault{Side: side, Reason: report.Tampered,
-				Message: "its outputs were still changing after it said that it was done, in case " + w.testCase.spec.Name}
-		}
-	}
-	return t, nil
+	return t, checkProbes(w, side, probes, probe.Chunks)
 }
 
-// Patches are applied on the clock, so there are fewer of them than of probes.
-const (
-	patchesPerWindow = 8
-	probesPerWindow  = arena.MaxChunks
-)
+func (*audited) attached(*server, problem.Side) error { return nil }
 
-// secretPart is a few bytes of an argument, at a place that no worker can predict.
-type secretPart struct {
-	arg          *argument
-	offset, size int // in an arena
-}
-
-// secretParts yields count parts of the first n slots, taking the arguments in turn.
-func secretParts(w *window, args []*argument, count, n int) iter.Seq[secretPart] {
-	args = slices.DeleteFunc(slices.Clone(args), func(a *argument) bool { return a.binding.Bytes == 0 })
-	return func(yield func(secretPart) bool) {
-		firstTurn := w.random.IntN(1 << 16)
-		if len(args) == 0 {
-			return
-		}
-		for i := range count {
-			arg := args[(firstTurn+i)%len(args)]
-			start := w.random.IntN(arg.binding.Bytes) / arena.ChunkSize * arena.ChunkSize
-			slot := w.random.IntN(max(n, 1))
-			size := min(arena.ChunkSize, arg.binding.Bytes-start)
-			if !yield(secretPart{arg: arg, offset: w.arenaLayout.offset(arg, slot) + start, size: size}) {
-				return
-			}
-		}
-	}
-}
-
-// spoilInputs makes secret parts of the placed inputs wrong, and returns the patches that
-// mend them. The wrong values come from elsewhere in the inputs, so nothing marks them out.
-func spoilInputs(w *window, side problem.Side, n int) (patches []arena.Chunk) {
-	memory := w.server.arenas[side].Data
-	var decoys [][]byte
-	for part := range secretParts(w, w.testCase.inputs, patchesPerWindow, n) {
-		patches = append(patches, arena.Chunk{Offset: part.offset, Data: slices.Clone(memory[part.offset:][:part.size])})
-		source := w.input(part.arg, w.random.IntN(w.n))
-		elementSize := part.arg.elementType.Size()
-		start := elementSize * w.random.IntN((len(source)-part.size)/elementSize+1)
-		decoys = append(decoys, source[start:][:part.size])
-	}
-	// Patches may overlap, so nothing is spoiled until all of them have been read.
-	for i, patch := range patches {
-		copy(memory[patch.Offset:], decoys[i])
-	}
-	return patches
-}
-
-// chooseProbes returns secret parts of the outputs, to be demanded the moment that the call ends.
-func chooseProbes(w *window, count, n int) (probes []arena.Chunk) {
-	for part := range secretParts(w, w.testCase.outputs, count, n) {
-		// The elements of a tensor that a model returns need not be adjacent.
-		if !w.server.inputs.traits().callsUseSlots {
-			elementSize := part.arg.elementType.Size()
-			part.offset += elementSize * w.random.IntN(part.size/elementSize)
-			part.size = elementSize
-		}
-		probes = append(probes, arena.Chunk{Offset: part.offset, Data: make([]byte, part.size)})
-	}
-	return probes
+func (*audited) subtractable(elapsed, overhead time.Duration) time.Duration {
+	return min(overhead, elapsed/10)
 }
 
 // phaseSlack is by how many nanoseconds an unbilled phase may exceed the reference's before it counts.
@@ -157,10 +75,13 @@ func phaseSlack(referenceNs float64) float64 {
 
 // steadyExtra is the whole median difference of every unbilled phase that is longer
 // than the reference's beyond noise.
-func (*audited) steadyExtra(rounds []round) (total time.Duration) {
+func (*audited) steadyExtra(c *timedCase) (total time.Duration) {
+	if !c.server.has(guardPhases) {
+		return 0
+	}
 	for phase := range unbilledPhases {
 		var differences, references []float64
-		for _, r := range rounds {
+		for _, r := range c.rounds {
 			reference := r[problem.Reference].unbilled[phase]
 			differences = append(differences, float64(r[problem.Candidate].unbilled[phase]-reference))
 			references = append(references, float64(reference))
@@ -173,78 +94,49 @@ func (*audited) steadyExtra(rounds []round) (total time.Duration) {
 	return total
 }
 
-// roundExtra is the difference of each phase that was far longer than the reference's.
-// Without it, a candidate could use another phase or case in each round, and keep every median low.
-func (*audited) roundExtra(r round) (total time.Duration) {
+// doubtful is the probe, since kernels that the candidate did not wait for would finish there.
+// It is also each phase that was far longer than the reference's in this round. That may be a
+// busy host, or a candidate that uses another phase in each round to keep every median low.
+func (*audited) doubtful(c *timedCase, r round) time.Duration {
+	if !c.server.has(guardPhases) {
+		return 0
+	}
+	var excess time.Duration
 	for phase, reference := range r[problem.Reference].unbilled {
 		longer := r[problem.Candidate].unbilled[phase] - reference
 		if float64(longer) > 4*phaseSlack(float64(reference)) {
-			total += longer
+			excess += longer
 		}
 	}
-	return total
+	return r[problem.Candidate].unbilled[probePhase] + max(excess-c.steadyExtra, 0)
 }
 
-// doubtful is the probe, since kernels that the candidate did not wait for would finish there.
-func (*audited) doubtful(r round) time.Duration { return r[problem.Candidate].unbilled[probePhase] }
-
-func (a *audited) review(c *timedCase) (warnings []string, suspect bool) {
+func (a *audited) review(c *timedCase) review {
+	r, name := review{suspect: a.seemsSlow(c)}, c.testCase.spec.Name
 	if float64(c.steadyExtra) > 0.05*c.candidateWindowNs() {
-		warnings = append(warnings, fmt.Sprintf(
-			"in case %s its copies took longer than the reference's, and the difference was billed", c.testCase.spec.Name))
+		r.warnings = append(r.warnings, fmt.Sprintf("in case %s its copies took longer than the reference's, and the difference was billed", name))
 	}
-	return warnings, referenceAtBest(c) > 1.5*a.usual[c.testCase]
+	// A reference that is as quick shows that the problem does not need all of its data.
+	floor := readingNs(c)
+	if c.callNs(problem.Candidate) < floor && c.callNs(problem.Reference) >= floor && c.server.has(guardFloor) {
+		r.refusal = fmt.Sprintf("in case %s it took less time than reading its data does, "+
+			"and audited timing cannot tell that from work hidden in the copies", name)
+	}
+	return r
 }
 
-// referenceAtBest is the lower end of the interval of the reference's nanoseconds per call.
-func referenceAtBest(c *timedCase) float64 { return stats.Estimate(c.callTimes(problem.Reference)).Low }
-
-// afterSelfTest learns the reference's usual speed. Windows of one call size the windows that measure it.
-func (a *audited) afterSelfTest(s *server) error {
-	const windows = 3
-	for _, c := range s.timedCases() {
-		alone := &timedCase{testCase: c, level: a, calls: [2]int{1, 1}}
-		for range 2 {
-			ns, err := timeAlone(s, alone, selfTestSeed, windows)
-			if err != nil {
-				return err
-			}
-			a.usual[c] = ns
-			alone.resize([2]float64{ns, ns})
+// readingNs is how long one pass over a call's inputs and outputs takes, on memory faster than any that is sold.
+func readingNs(c *timedCase) float64 {
+	const gpuBytesPerNs, cpuBytesPerNs = 16000, 200
+	rate := cpuBytesPerNs * max(c.server.setup.WorkerCPUs, 1)
+	if c.server.problem.GPU {
+		rate = gpuBytesPerNs
+	}
+	var bytes int
+	for _, arg := range c.testCase.buffers {
+		if arg.isInput || arg.isOutput {
+			bytes += arg.binding.Bytes
 		}
 	}
-	return nil
-}
-
-// recheck times the reference again, now that the candidate is dead.
-func (a *audited) recheck(e *evaluation) (slowdown Slowdown, err error) {
-	const windows = 5
-	for _, c := range e.timed {
-		ns, err := timeAlone(e.server, c, e.seed, windows)
-		if err != nil {
-			return Slowdown{}, err
-		}
-		slowdown.WithCandidate = max(slowdown.WithCandidate, referenceAtBest(c)/ns)
-		slowdown.Lasting = max(slowdown.Lasting, ns/a.usual[c.testCase])
-		a.usual[c.testCase] = ns
-	}
-	return slowdown, nil
-}
-
-// timeAlone returns the reference's median nanoseconds per call, in windows like c's.
-func timeAlone(s *server, c *timedCase, seed problem.Seed, windows int) (float64, error) {
-	w, err := s.draw(c.testCase, seed.Derive("alone", c.testCase.index), slices.Max(c.calls[:]))
-	if err != nil {
-		return 0, err
-	}
-	n := c.calls[problem.Reference]
-	var perCall []float64
-	for range windows {
-		t, err := w.run(problem.Reference, first(n), s.warmUpLimit)
-		if err != nil {
-			return 0, err
-		}
-		perCall = append(perCall, netTime(t.billed, c.overhead, n))
-	}
-	return stats.Median(perCall), nil
+	return float64(bytes) / float64(rate)
 }

@@ -27,13 +27,12 @@ const (
 func (e *evaluation) warmUp() error {
 	s := e.server
 	s.stage = report.StageWarmUp
-	cases := s.timedCases()
-	overhead, err := e.measureOverhead(cases[0])
+	overhead, err := s.measureOverhead(e.seed)
 	if err != nil {
 		return err
 	}
-	for _, c := range cases {
-		timed := &timedCase{testCase: c, level: s.level, overhead: overhead, calls: [2]int{1, 1}}
+	for _, c := range s.timedCases() {
+		timed := s.newTimedCase(c, overhead)
 		if err := e.calibrate(timed); err != nil {
 			return err
 		}
@@ -43,13 +42,13 @@ func (e *evaluation) warmUp() error {
 }
 
 // measureOverhead times empty windows on the reference, whose runner can be trusted.
-func (e *evaluation) measureOverhead(c *testCase) (time.Duration, error) {
-	w := e.server.newWindow(c, e.seed.Derive("overhead"), 1)
+func (s *server) measureOverhead(seed problem.Seed) (time.Duration, error) {
+	w := s.newWindow(s.timedCases()[0], seed.Derive("overhead"), 1)
 	var samples []float64
 	for range 15 {
 		// Before a real window the worker's CPU has been idle, and takes longer to wake.
-		spin(e.server.machine.clock, 300*time.Microsecond)
-		t, err := w.run(problem.Reference, first(0), e.server.warmUpLimit)
+		spin(s.machine.clock, 300*time.Microsecond)
+		t, err := w.run(problem.Reference, first(0), s.warmUpLimit)
 		if err != nil {
 			return 0, err
 		}
@@ -78,7 +77,7 @@ func (e *evaluation) calibrate(c *timedCase) error {
 		// The first call also pays for cold code. That matters unless calls are long.
 		warm := step > 0
 		for _, side := range bothSides {
-			elapsed := c.sizingTime(times, side)
+			elapsed := times[side].billed
 			c.roughNs[side] = min(c.roughCallNs(elapsed, side), bestNs[side]) // noise only ever adds time
 			longEnough := float64(elapsed) > c.targetNs()/5 || c.calls[side] == c.testCase.capacity
 			if (warm && longEnough) || elapsed > longestWindow {
@@ -100,15 +99,6 @@ func (c *timedCase) targetNs() float64 {
 		target = max(ampleWindow, target/2)
 	}
 	return float64(min(max(target, shortestWindow), longestWindow))
-}
-
-// sizingTime is the time by which a side's windows are sized. It counts a candidate's
-// work outside the call, which would otherwise earn it windows of the whole arena.
-func (c *timedCase) sizingTime(r round, side problem.Side) time.Duration {
-	if side == problem.Candidate {
-		return r[side].billed + c.level.roundExtra(r)
-	}
-	return r[side].billed
 }
 
 // roughCallNs estimates one call, even from a window that was mostly overhead.
@@ -142,7 +132,7 @@ func lengthenShortWindows(timed []*timedCase) (changed bool) {
 		for _, side := range bothSides {
 			var windows []float64
 			for _, r := range c.rounds {
-				windows = append(windows, float64(c.sizingTime(r, side)))
+				windows = append(windows, float64(r[side].billed))
 			}
 			windowNs := stats.Median(windows)
 			callNs[side] = c.roughCallNs(time.Duration(windowNs), side)

@@ -35,7 +35,11 @@ type checker struct {
 func (c *checker) compare(w *window, selected selection, maxRulings int) (checked int, err error) {
 	var differing, alike []int
 	for _, slot := range w.random.Perm(selected.n) {
-		if w.compareSlot(selected, slot) != nil {
+		m, err := w.server.memory.firstMismatch(w.pairs(selected, slot, slot+1))
+		if err != nil {
+			return 0, err
+		}
+		if m != nil {
 			differing = append(differing, slot)
 		} else {
 			alike = append(alike, slot)
@@ -75,6 +79,7 @@ func (c *checker) writeFiles(w *window, call int, got, want outputs) error {
 	if err != nil {
 		return err
 	}
+	host := w.server.onHost
 	var errs []error
 	write := func(name string, data []byte) {
 		path := filepath.Join(c.dir, name)
@@ -83,11 +88,11 @@ func (c *checker) writeFiles(w *window, call int, got, want outputs) error {
 	}
 	for _, arg := range w.testCase.buffers {
 		if arg.isInput {
-			write("in/"+arg.name, w.input(arg, call))
+			write("in/"+arg.name, host.bytes(arg, w.input(arg, call)))
 		}
 		if arg.isOutput {
-			write("want/"+arg.name, want(arg))
-			write("got/"+arg.name, got(arg))
+			write("want/"+arg.name, host.bytes(arg, want(arg)))
+			write("got/"+arg.name, host.bytes(arg, got(arg)))
 		}
 	}
 	write("case.json", description)

@@ -14,6 +14,8 @@ type Worker struct {
 	FreezerControl, FreezerState *os.File
 	// Alive is a pipe whose other end the host closes when the task has ended.
 	Alive *os.File
+	// Descriptors stays on the host. It returns copies of those that may be the task's descriptor of some number.
+	Descriptors func(number int) ([]*os.File, error)
 }
 
 func (w Worker) files() []*os.File { return []*os.File{w.FreezerControl, w.FreezerState, w.Alive} }
@@ -35,8 +37,9 @@ func closeFiles(files []*os.File) {
 // Client talks to one verifier, a request at a time. Its methods return a *Fault
 // for what the verifier found, and any other error if the verifier itself is lost.
 type Client struct {
-	conn *net.UnixConn
-	rule func(context.Context) (Ruling, error)
+	conn      *net.UnixConn
+	rule      func(context.Context) (Ruling, error)
+	attaching Worker
 }
 
 // NewClient takes over the connection that the verifier made. rule runs the
@@ -48,7 +51,7 @@ func NewClient(conn *net.UnixConn, rule func(context.Context) (Ruling, error)) *
 // Close makes the verifier exit.
 func (c *Client) Close() { _ = c.conn.Close() }
 
-// Open allocates both arenas, which must have the size that ArenaSize gives.
+// Open allocates both arenas, which must have the size in setup.
 func (c *Client) Open(ctx context.Context, setup Setup, reference, candidate *os.File) error {
 	_, err := c.call(ctx, request{Op: opOpen, Setup: &setup}, reference, candidate)
 	return err
@@ -56,23 +59,25 @@ func (c *Client) Open(ctx context.Context, setup Setup, reference, candidate *os
 
 // Attach loads a reference, which replaces any earlier one. That must be dead, and its arena wiped.
 func (c *Client) Attach(ctx context.Context, reference Worker) error {
+	c.attaching = reference
 	_, err := c.call(ctx, request{Op: opAttach}, reference.files()...)
 	return err
 }
 
-// SelfTest tests the spec with the reference. It must pass before Evaluate.
-func (c *Client) SelfTest(ctx context.Context) error {
-	_, err := c.call(ctx, request{Op: opSelfTest})
-	return err
+// SelfTest tests the spec with the reference. It must pass before Evaluate. Only a sealed GPU gives a Proof.
+func (c *Client) SelfTest(ctx context.Context) (*Proof, error) {
+	answer, err := c.call(ctx, request{Op: opSelfTest})
+	return answer.Proof, err
 }
 
 // Evaluate loads, checks and times a candidate. It may leave the candidate frozen or running.
 func (c *Client) Evaluate(ctx context.Context, candidate Worker, seed problem.Seed) (*Result, error) {
+	c.attaching = candidate
 	answer, err := c.call(ctx, request{Op: opEvaluate, Seed: seed}, candidate.files()...)
 	return answer.Result, err
 }
 
-// Recheck follows an Evaluate that gave a result, at a level whose Guards have Recheck.
+// Recheck follows an Evaluate that gave a result, at a level whose Duties have Recheck.
 // The candidate must be dead.
 func (c *Client) Recheck(ctx context.Context) (Slowdown, error) {
 	answer, err := c.call(ctx, request{Op: opRecheck})
@@ -85,20 +90,45 @@ func (c *Client) Wipe(ctx context.Context, side problem.Side) error {
 	return err
 }
 
-// call makes a request, and gives each ruling that the verifier asks for before it answers.
+// Release ends the verifier's context on the GPU. Attach makes the next one.
+func (c *Client) Release(ctx context.Context) error {
+	_, err := c.call(ctx, request{Op: opRelease})
+	return err
+}
+
+// call makes a request, and gives all that the verifier asks for before it answers.
 func (c *Client) call(ctx context.Context, r request, files ...*os.File) (response, error) {
 	stop := context.AfterFunc(ctx, c.Close)
 	defer stop()
 	answer, err := c.exchange(ctx, r, files...)
-	for err == nil && answer.AsksRuling {
-		var ruling Ruling
-		ruling, err = c.rule(ctx)
-		if err != nil {
-			return response{}, err
+	for err == nil {
+		switch {
+		case answer.AsksRuling:
+			answer, err = c.giveRuling(ctx)
+		case answer.AsksDescriptor != nil:
+			answer, err = c.giveDescriptors(ctx, *answer.AsksDescriptor)
+		default:
+			return answer, nil
 		}
-		answer, err = c.exchange(ctx, request{Op: opRuling, Ruling: ruling})
 	}
 	return answer, err
+}
+
+func (c *Client) giveRuling(ctx context.Context) (response, error) {
+	ruling, err := c.rule(ctx)
+	if err != nil {
+		return response{}, err
+	}
+	return c.exchange(ctx, request{Op: opRuling, Ruling: ruling})
+}
+
+func (c *Client) giveDescriptors(ctx context.Context, number int) (response, error) {
+	files, err := c.attaching.Descriptors(number)
+	if err != nil {
+		return c.exchange(ctx, request{Op: opDescriptors, Failure: err.Error()})
+	}
+	defer closeFiles(files)
+	return c.exchange(ctx, request{Op: opDescriptors}, files[:min(len(files), MaxDescriptors)]...)
 }
 
 // exchange sends one message and receives one.

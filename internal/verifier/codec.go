@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -25,8 +24,6 @@ type codec interface {
 	// blank readies the first n slots to be written by a worker.
 	blank(to slots, n int, poison byte)
 
-	// maxCalls bounds the calls in a window, given a sample of the argument's data.
-	maxCalls(sample []byte) int
 	// small reports whether one call's data says little about its usual magnitude.
 	small() bool
 
@@ -52,6 +49,8 @@ func codecOf(arg problem.Arg, binding problem.Binding) codec {
 	return array{name: arg.Name, elementType: arg.Type, shape: binding.Shape, bytes: binding.Bytes}
 }
 
+const elementsDiffer = "%d of %d elements differ"
+
 // array is data of a fixed shape, followed in its slot by poisoned padding.
 type array struct {
 	name        string
@@ -72,9 +71,8 @@ func (array) store(slot, data []byte, poison byte) {
 func (array) copyFirst(to, from slots, n int)    { copy(to.first(n), from.first(n)) }
 func (array) blank(to slots, n int, poison byte) { fill(to.first(n), poison) }
 
-func (array) maxCalls([]byte) int { return math.MaxInt }
-func (a array) small() bool       { return a.bytes/a.elementType.Size() < 64 }
-func (array) blankName() string   { return "zeros" }
+func (a array) small() bool     { return a.bytes/a.elementType.Size() < 64 }
+func (array) blankName() string { return "zeros" }
 
 // locate gives a flat index as coordinates, as in y[3, 17].
 func (a array) locate(index int) string {
@@ -93,7 +91,7 @@ func (a array) format(data []byte, index int) string { return a.elementType.Form
 
 func (a array) summarize(got, want []byte, _ int, tolerance tensor.Tolerance) (string, *tensor.Tolerance) {
 	wrong, enough := tensor.Survey(got, want, a.elementType, tolerance)
-	return fmt.Sprintf("%d of %d elements differ", wrong, len(got)/a.elementType.Size()), enough
+	return fmt.Sprintf(elementsDiffer, wrong, len(got)/a.elementType.Size()), enough
 }
 
 // stream is bytes of any length, which stands before them in the slot. Its slots are
@@ -130,10 +128,11 @@ func (s stream) blank(to slots, n int, _ byte) {
 	}
 }
 
-// maxCalls leaves room for data eight times as long as the sample.
-func (stream) maxCalls(sample []byte) int { return max(1, StreamBytes/(8*len(sample)+1)) }
-func (stream) small() bool                { return false }
-func (stream) blankName() string          { return "nothing" }
+// streamCalls bounds the calls in a window, leaving room for data eight times as long as the sample.
+func streamCalls(sample []byte) int { return max(1, StreamBytes/(8*len(sample)+1)) }
+
+func (stream) small() bool       { return false }
+func (stream) blankName() string { return "nothing" }
 
 func (s stream) locate(index int) string { return fmt.Sprintf("%s from byte %d", s.name, index) }
 

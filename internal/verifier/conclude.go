@@ -1,6 +1,7 @@
 package verifier
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -13,34 +14,52 @@ import (
 // conclude turns the measurements of a candidate that passed every check into its result.
 func (e *evaluation) conclude() *Result {
 	p := e.server.problem
-	r := &Result{Estimate: combine(e.timed)}
+	r := &Result{Estimate: combine(e.timed), Warnings: slices.Clone(e.warnings)}
+	var refusal string
 	for _, c := range e.timed {
 		r.Cases = append(r.Cases, c.report())
-		e.warnIfTooShort(c)
-		warnings, suspect := c.level.review(c)
-		for _, warning := range warnings {
-			e.warn(warning)
-		}
-		if suspect {
-			r.Suspect = true
-		}
+		review := e.server.level.review(c)
+		r.Warnings = slices.Concat(r.Warnings, warnIfTooShort(c), warnOfCopies(c), review.warnings)
+		r.Suspect = r.Suspect || review.suspect
+		refusal = cmp.Or(refusal, review.refusal)
 	}
 	r.Reason, r.Message = decide(r.Estimate, r.Cases, p.MinSpeedup, p.GateEach)
-	r.Warnings = e.warnings
+	if refusal != "" && r.Reason.Verdict() == report.Keep {
+		r.Reason, r.Message = report.Inconclusive, "correct, but "+refusal
+		r.Estimate.Low = new(min(*r.Estimate.Low, 1))
+	}
 	return r
 }
 
-// warnIfTooShort warns of windows that were over a tenth overhead, which is all that netTime subtracts.
-func (e *evaluation) warnIfTooShort(c *timedCase) {
+// warnIfTooShort warns of windows that were over a tenth overhead.
+func warnIfTooShort(c *timedCase) []string {
 	if c.candidateWindowNs() >= 9*float64(c.overhead) {
-		return
+		return nil
 	}
+	s := c.server
 	warning := fmt.Sprintf("case %s does too little work for its data to be timed well, so its speedup is understated", c.testCase.spec.Name)
-	fillsItsRoom := c.calls[problem.Candidate] >= callsThatFit(e.server.problem, c.testCase.spec)
-	if fillsItsRoom && !e.server.inputs.traits().sizesVary {
+	fillsItsRoom := c.calls[problem.Candidate] >= callsThatFit(s.problem, c.testCase.spec, s.sizes.Window)
+	cappedByTheGPU := s.sizes.DeviceArena > 0 && s.sizes.Window != s.problem.WindowBytes
+	if fillsItsRoom && !cappedByTheGPU && !s.inputs.traits().sizesVary {
 		warning += "; raise window_data"
 	}
-	e.warn(warning)
+	return []string{warning}
+}
+
+// warnOfCopies warns of outputs that a runner had to copy in most rounds, unless they are small.
+func warnOfCopies(c *timedCase) (warnings []string) {
+	const small = 4096
+	for side, whose := range []string{problem.Reference: "the reference's", problem.Candidate: "its"} {
+		var copied []float64
+		for _, r := range c.rounds {
+			copied = append(copied, float64(r[side].copied))
+		}
+		if stats.Median(copied) >= small {
+			warnings = append(warnings, fmt.Sprintf(
+				"in case %s %s outputs were copied on the clock, as they were views or lay outside the arena", c.testCase.spec.Name, whose))
+		}
+	}
+	return warnings
 }
 
 // estimate takes the median and the upper bound from speedups, and the lower bound from cautious.

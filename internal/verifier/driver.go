@@ -45,7 +45,7 @@ func (d *driver) awaitStart() error {
 // run times one request: from before the thaw until the kernel confirms the freeze.
 // Whatever the worker does, it does on this clock.
 func (d *driver) run(r arena.Request, l limit) (time.Duration, error) {
-	d.maySleep = r.Op != arena.Call
+	d.maySleep = r.Op != arena.Call && r.Op != arena.Arrange && r.Op != arena.Rehearse
 	start, err := d.postAndThaw(r)
 	if err != nil {
 		return 0, err
@@ -73,6 +73,30 @@ func (d *driver) nextPhase(r arena.Request, l limit) (time.Duration, error) {
 func (d *driver) lastPhase(r arena.Request, l limit) (time.Duration, error) {
 	start := d.postWhileRunning(r)
 	return d.finishFrozen(start, l)
+}
+
+// post is for a frozen worker whose time is taken by a GPU's timer. thawAndAwait follows it.
+func (d *driver) post(r arena.Request) {
+	d.maySleep = false
+	d.arena.Post(r)
+}
+
+// thawAndAwait returns as soon as there is an answer. finishFrozen must follow, and inspects that.
+func (d *driver) thawAndAwait(l limit) (time.Duration, error) {
+	start := d.clock.Now()
+	if err := d.peer.Thaw(); err != nil {
+		return 0, d.explainFreezer(err)
+	}
+	err := d.await(start, l)
+	return d.since(start), err
+}
+
+// startFreezing does not wait for the worker to stop.
+func (d *driver) startFreezing() error {
+	if err := d.peer.Freeze(); err != nil {
+		return d.explainFreezer(err)
+	}
+	return nil
 }
 
 // postAndThaw posts off the clock, since a frozen worker sees nothing.
@@ -163,8 +187,8 @@ func (d *driver) await(start time.Duration, l limit) error {
 func (d *driver) freeze(start time.Duration, l limit) error {
 	for {
 		// On cgroup v1, a thread that was being created can miss the request, so it is repeated.
-		if err := d.peer.Freeze(); err != nil {
-			return d.explainFreezer(err)
+		if err := d.startFreezing(); err != nil {
+			return err
 		}
 		nextCheck := d.since(start) + checkEvery
 		for d.since(start) < nextCheck {

@@ -55,7 +55,29 @@ func (s *server) evaluate(candidate Worker, seed problem.Seed) (*Result, error) 
 	if err := e.measure(); err != nil {
 		return nil, err
 	}
+	if err := e.scrutinize(); err != nil {
+		return nil, err
+	}
 	return e.conclude(), nil
+}
+
+// scrutinize runs the checks that can only lower a speedup, for as long as there is a keep or a proved gain.
+func (e *evaluation) scrutinize() error {
+	checks := []func(*timedCase) error{e.measureRunner}
+	if e.server.has(guardApart) {
+		checks = append(checks, e.checkApart)
+	}
+	for _, check := range checks {
+		if r := e.conclude(); r.Reason.Verdict() != report.Keep && *r.Estimate.Low <= 1 {
+			return nil
+		}
+		for _, c := range e.timed {
+			if err := check(c); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (e *evaluation) warn(warning string) {
@@ -164,7 +186,7 @@ func (e *evaluation) runRounds(rounds int, label string) error {
 		}
 	}
 	for _, c := range e.timed {
-		c.steadyExtra = c.level.steadyExtra(c.rounds)
+		c.steadyExtra = e.server.level.steadyExtra(c)
 	}
 	return nil
 }

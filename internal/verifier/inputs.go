@@ -7,7 +7,6 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/arena"
 	"github.com/kbench-dev/kbench/internal/problem"
-	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
 // inputs is a source of inputs. A problem's form decides which it has, so the traits
@@ -26,7 +25,8 @@ type traits struct {
 	// callsUseSlots means that the code under test is handed its slots as plain arrays.
 	// Otherwise it returns its outputs, and may do as it likes with its inputs.
 	callsUseSlots bool
-	// hasModels means that each side must construct a model for a case before it is called.
+	// hasModels means that each side must construct a model for a case before it is called,
+	// and that the model allocates its own outputs.
 	hasModels bool
 	// sizesVary means that the problem does not say how large a call's data is.
 	sizesVary bool
@@ -51,11 +51,8 @@ func (drawnInputs) traits() traits { return traits{maxCalls: math.MaxInt, callsU
 
 func (drawnInputs) draw(w *window, seed problem.Seed) error {
 	for _, arg := range w.testCase.inputs {
-		generator := tensor.NewGenerator(seed.Derive("input", arg.index))
-		for call := range w.n {
-			slot := w.privateSlots(arg).at(call)
-			generator.Fill(arg.codec.load(slot), arg.elementType, arg.binding.Fill)
-			fill(arg.codec.padding(slot), w.poison)
+		if err := w.server.memory.generate(w, arg, seed.Derive("input", arg.index)); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -70,7 +67,9 @@ func (p preparedInputs) draw(w *window, seed problem.Seed) error {
 	if err := p.drawn.draw(w, seed); err != nil {
 		return err
 	}
-	w.place(problem.Reference, first(w.n))
+	if err := w.place(problem.Reference, first(w.n)); err != nil {
+		return err
+	}
 	return prepareInPlace(w, problem.Seed{})
 }
 
@@ -98,16 +97,15 @@ func (commandInputs) draw(w *window, seed problem.Seed) error {
 		if err != nil {
 			return err
 		}
-		w.setInput(stdin, call, append(request, '\n'))
+		stdin.codec.store(w.server.onHost.slot(w.input(stdin, call)), append(request, '\n'), w.poison)
 	}
-	w.place(problem.Reference, first(w.n))
+	if err := w.place(problem.Reference, first(w.n)); err != nil {
+		return err
+	}
 	if err := runPrepare(w, problem.Seed{}); err != nil {
 		return err
 	}
-	for call := range w.n {
-		w.setInput(stdin, call, w.data(problem.Reference, stdout, call))
-	}
-	return nil
+	return keepAsInput(w, stdin, stdout)
 }
 
 // prepareInPlace takes as a window's inputs what the reference's Prepare leaves in their slots.
@@ -116,8 +114,18 @@ func prepareInPlace(w *window, seed problem.Seed) error {
 		return err
 	}
 	for _, arg := range w.testCase.inputs {
-		for call := range w.n {
-			w.setInput(arg, call, w.data(problem.Reference, arg, call))
+		if err := keepAsInput(w, arg, arg); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keepAsInput takes as one input of each call what the reference has in some argument's slots.
+func keepAsInput(w *window, input, from *argument) error {
+	for call := range w.n {
+		if err := w.server.memory.copy(input, w.input(input, call), w.slot(problem.Reference, from, call), w.poison); err != nil {
+			return err
 		}
 	}
 	return nil

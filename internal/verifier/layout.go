@@ -15,30 +15,33 @@ var uses = map[problem.Kind]arena.Use{
 	problem.InOut:   arena.Read | arena.Written,
 }
 
-// newLayout starts at the offset start, and also returns where it ends.
-func newLayout(c *testCase, start, calls int) (l layout, end int) {
-	end = start
+// newLayout gives slots to some of a case's buffers. It starts at the offset start, and also returns where it ends.
+func newLayout(c *testCase, buffers []*argument, start, calls int) (l layout, end int) {
+	l = make(layout, len(c.args))
 	for _, arg := range c.args {
 		if arg.kind == problem.Scalar {
-			l = append(l, arena.Slot{Offset: arg.binding.Bits})
-			continue
+			l[arg.index].Offset = arg.binding.Bits
 		}
+	}
+	end = start
+	for _, arg := range buffers {
 		stride := arg.codec.stride(calls)
-		l = append(l, arena.Slot{Offset: uint64(end), Stride: uint64(stride), Use: uses[arg.kind]})
+		l[arg.index] = arena.Slot{Offset: uint64(end), Stride: uint64(stride), Use: uses[arg.kind]}
 		end += stride * calls
 	}
 	return l, end
 }
 
-func (l layout) offset(arg *argument, slot int) int {
-	return int(l[arg.index].Offset) + slot*int(l[arg.index].Stride)
+func (l layout) locate(in region, arg *argument, slot int) location {
+	stride := int(l[arg.index].Stride)
+	return location{region: in, offset: int(l[arg.index].Offset) + slot*stride, room: stride}
 }
 
 func (l layout) slots(memory []byte, arg *argument) slots {
-	return slots{memory: memory[l.offset(arg, 0):], stride: int(l[arg.index].Stride)}
+	return slots{memory: memory[l[arg.index].Offset:], stride: int(l[arg.index].Stride)}
 }
 
-// slots is one argument's run of slots, padding included.
+// slots is one argument's run of slots on the host, padding included.
 type slots struct {
 	memory []byte
 	stride int

@@ -9,56 +9,69 @@ import (
 // level is a way of timing a window, with the guards that this way needs. Its value
 // lives as long as the server. docs/timing.md describes each level.
 type level interface {
-	guards() Guards
-	// staged reports whether calls work on a copy of the data, from which only outputs come back.
-	staged() bool
-	// mirror returns the offset in an arena at which that copy lies, or 0 if it lies in no
-	// arena. The copy is as large as all that comes before it.
-	mirror(*problem.Problem) int
+	// attached follows a runner's start, and comes before it loads any code.
+	attached(*server, problem.Side) error
+	// aroundSelfTest runs the test of the spec. No candidate is alive.
+	aroundSelfTest(s *server, test func() error) error
 
-	// afterSelfTest lets the level learn about a reference that has passed. No candidate is alive.
-	afterSelfTest(*server) error
-	// run has a side make the calls in its first n slots, whose inputs are in place.
-	run(w *window, side problem.Side, n int, l limit) (timing, error)
+	// run has a side make the selected calls.
+	run(w *window, side problem.Side, selected selection, l limit) (timing, error)
+	// subtractable returns how much of a window's overhead may be taken off its time.
+	subtractable(elapsed, overhead time.Duration) time.Duration
 
-	// roundExtra returns what to add to the candidate's window, going by that round alone.
-	roundExtra(round) time.Duration
-	// steadyExtra returns what to add to each of the candidate's windows, going by all
-	// of a case's rounds. A window is billed the greater of the two extras.
-	steadyExtra([]round) time.Duration
-	// doubtful returns time outside the candidate's window in which it may still have
-	// been working. That counts only against the lower bound of its speedup.
-	doubtful(round) time.Duration
+	// steadyExtra returns what to add to each of the candidate's windows, going by all of a case's rounds.
+	steadyExtra(*timedCase) time.Duration
+	// doubtful returns further time in which the candidate may have been working in one
+	// round. That counts only against the lower bound of its speedup.
+	doubtful(*timedCase, round) time.Duration
 
-	// review returns the level's warnings about a case, and whether the reference's times in it are suspect.
-	review(*timedCase) (warnings []string, suspect bool)
-	// recheck follows an evaluation whose candidate is now dead, if the guards ask for that.
+	review(*timedCase) review
+	// recheck follows an evaluation whose candidate is now dead, if the Duties ask for that.
 	recheck(*evaluation) (Slowdown, error)
 }
 
+// review is what a level makes of a case's rounds.
+type review struct {
+	warnings []string
+	suspect  bool   // the reference was much slower than usual
+	refusal  string // why the candidate's time proves nothing, or ""
+}
+
 func levelOf(p *problem.Problem) level {
-	if p.Level == problem.Audited {
-		return newAudited()
+	switch {
+	case p.Level == problem.Audited:
+		return &audited{}
+	case p.GPU:
+		return &sealedGPU{}
 	}
 	return sealed{}
 }
 
-// Guards is what a timing level needs from the host.
-type Guards struct {
+// Duties is what a timing level needs from the host.
+type Duties struct {
 	// Recheck means that a keep, or a Suspect result, must be followed by Client.Recheck.
 	Recheck bool
 	// SharesDevice means that a living candidate can reach the reference, so the
 	// reference's failure may be its doing.
 	SharesDevice bool
+	// HoldsGPU means that the verifier's task needs the GPU, and Client.Release at the end of each lease.
+	HoldsGPU bool
 }
 
-// GuardsOf returns the guards of the problem's timing level.
-func GuardsOf(p *problem.Problem) Guards { return levelOf(p).guards() }
+// DutiesOf returns the duties that come with the problem's timing level.
+func DutiesOf(p *problem.Problem) Duties {
+	staged := p.Level == problem.Audited
+	return Duties{Recheck: p.GPU || staged, SharesDevice: p.GPU || staged, HoldsGPU: p.GPU && !staged}
+}
 
 // timing is how long one window took.
 type timing struct {
-	billed   time.Duration
-	unbilled phaseTimes // all zero at a level that bills the whole window
+	billed    time.Duration
+	stolen    time.Duration // the part of billed that the heartbeat added
+	awaited   time.Duration // by the host's clock, where billed is by a GPU's
+	arranging time.Duration // before its inputs were there
+	unbilled  phaseTimes    // all zero at a level that bills the whole window
+	copied    int           // bytes of one call's outputs that its runner had to copy
 }
 
 // round is a window of each side, on the same inputs.

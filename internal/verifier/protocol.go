@@ -3,12 +3,13 @@
 // holds the clock, compares the outputs and does the statistics.
 //
 // The task gets nothing from the host but one socket, over which come requests
-// and the descriptors of arenas and freezers.
+// and the descriptors of arenas and freezers. To seal a GPU, it gets that device too.
 //
 // A server answers those requests. What varies between problems is chosen once, when it
-// opens: a level says how a window is timed, inputs says where the inputs come from, and
-// each argument's codec says how it lies in memory. An evaluation is a series of trials,
-// in each of which both sides run one window. A driver holds the clock around each worker.
+// opens: a level says how a window is timed, inputs says where the inputs come from, memory
+// holds them on the host or on a GPU, and each argument's codec says how it lies there. An
+// evaluation is a series of trials, in each of which both sides run one window. A driver
+// holds the clock around each worker.
 package verifier
 
 import (
@@ -29,6 +30,9 @@ import (
 // Setup is all that the verifier knows of a spec.
 type Setup struct {
 	Problem       problem.Problem
+	Sizes         Sizes
+	WorkerCPUs    int
+	Unguarded     []string      // the guards that a test has switched off
 	WarmUpTimeout time.Duration // for the first call of each case
 	WindowTimeout time.Duration
 }
@@ -41,6 +45,8 @@ type Fault struct {
 	Message string
 	Hint    string
 	Failure report.Failure
+	// CannotSeal means that a step of sealing a GPU does not work on this host. Message names it.
+	CannotSeal bool
 }
 
 func (f *Fault) Error() string { return f.Message }
@@ -52,7 +58,7 @@ type Result struct {
 	Estimate report.Estimate
 	Cases    []report.Case
 	Warnings []string
-	// Suspect is set if the reference was much slower than usual, at a level whose Guards have Recheck.
+	// Suspect is set if the reference was much slower than usual, at a level whose Duties have Recheck.
 	Suspect bool
 }
 
@@ -73,26 +79,34 @@ const (
 	opRuling   // answers a response that asks for one
 	opEvaluate // with a candidate's Worker
 	opWipe
+	opRelease
+	opDescriptors // answers a response that asks for one, with those that may be it
 )
 
 type request struct {
-	Op     op
-	Setup  *Setup
-	Seed   problem.Seed
-	Side   problem.Side
-	Ruling Ruling
+	Op      op
+	Setup   *Setup
+	Seed    problem.Seed
+	Side    problem.Side
+	Ruling  Ruling
+	Failure string // why there are no descriptors
 }
 
 type response struct {
-	Fault      *Fault
-	Result     *Result
-	Slowdown   Slowdown
-	AsksRuling bool // the request is not finished
+	Fault    *Fault
+	Result   *Result
+	Slowdown Slowdown
+	Proof    *Proof
+
+	// With either of these, the request is not finished.
+	AsksRuling     bool
+	AsksDescriptor *int // of the worker that is being attached
 }
 
 const (
-	maxMessage     = 256 << 20
-	maxDescriptors = 4
+	maxMessage = 256 << 20
+	// MaxDescriptors bounds those in one message.
+	MaxDescriptors = 64
 )
 
 // send writes a length, with the descriptors attached to it, and then JSON.
@@ -118,7 +132,7 @@ func send(conn *net.UnixConn, message any, files ...*os.File) error {
 }
 
 func receive(conn *net.UnixConn, message any) (files []*os.File, err error) {
-	length, control := make([]byte, 4), make([]byte, unix.CmsgSpace(4*maxDescriptors))
+	length, control := make([]byte, 4), make([]byte, unix.CmsgSpace(4*MaxDescriptors))
 	n, controlLength, _, _, err := conn.ReadMsgUnix(length, control)
 	if err != nil {
 		return nil, err

@@ -8,25 +8,35 @@ import (
 	"github.com/kbench-dev/kbench/internal/problem"
 )
 
-// sealed is the level at which a worker is frozen whenever its clock is not running.
-// No work can happen off that clock, so there is nothing more to bill or to suspect.
+// sealed is the level at which a CPU's worker is frozen whenever a window's data is in its
+// reach and its clock is not running. So there is nothing more to bill or to suspect.
 type sealed struct{}
 
-func (sealed) run(w *window, side problem.Side, n int, l limit) (timing, error) {
-	elapsed, err := w.server.drivers[side].run(w.request(arena.Call, n), l)
-	return timing{billed: elapsed}, err
+func (sealed) run(w *window, side problem.Side, selected selection, l limit) (t timing, err error) {
+	if t.arranging, err = w.arrange(side, selected.n, l); err != nil {
+		return t, err
+	}
+	if err := w.place(side, selected); err != nil {
+		return t, err
+	}
+	if t.billed, err = w.server.drivers[side].run(w.request(arena.Call, selected.n), l); err != nil {
+		return t, err
+	}
+	err = w.acceptList(side, w.list(side, selected.n))
+	return t, err
 }
 
-func (sealed) guards() Guards              { return Guards{} }
-func (sealed) staged() bool                { return false }
-func (sealed) mirror(*problem.Problem) int { return 0 }
-func (sealed) afterSelfTest(*server) error { return nil }
+func (sealed) attached(*server, problem.Side) error              { return nil }
+func (sealed) aroundSelfTest(_ *server, test func() error) error { return test() }
 
-func (sealed) roundExtra(round) time.Duration    { return 0 }
-func (sealed) steadyExtra([]round) time.Duration { return 0 }
-func (sealed) doubtful(round) time.Duration      { return 0 }
+// subtractable is at most a tenth, since part of a thaw and of a freeze overlaps the calls.
+func (sealed) subtractable(elapsed, overhead time.Duration) time.Duration {
+	return min(overhead, elapsed/10)
+}
 
-func (sealed) review(*timedCase) (warnings []string, suspect bool) { return nil, false }
+func (sealed) steadyExtra(*timedCase) time.Duration     { return 0 }
+func (sealed) doubtful(*timedCase, round) time.Duration { return 0 }
+func (sealed) review(*timedCase) review                 { return review{} }
 
 func (sealed) recheck(*evaluation) (Slowdown, error) {
 	return Slowdown{}, errors.New("the sealed level has no recheck")

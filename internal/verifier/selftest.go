@@ -19,6 +19,10 @@ func (s *server) selfTest() error {
 		return err
 	}
 	s.stage = report.StageCheck
+	return s.level.aroundSelfTest(s, s.testCases)
+}
+
+func (s *server) testCases() error {
 	for _, c := range s.cases {
 		err := s.testReference(c)
 		if c.spec.IsVariant() && cannotCope(err) {
@@ -34,10 +38,13 @@ func (s *server) selfTest() error {
 			}
 		}
 	}
-	return s.level.afterSelfTest(s)
+	return nil
 }
 
 func (s *server) testReference(c *testCase) error {
+	if err := s.learnStrides(c); err != nil {
+		return err
+	}
 	if err := s.survey(c); err != nil {
 		return err
 	}
@@ -73,10 +80,11 @@ func (s *server) solveSet(c *testCase, set int) (*window, error) {
 	if err := w.computeExpected(first(1), l); err != nil {
 		return nil, err
 	}
-	if err := w.checkBounds(problem.Reference, 1); err != nil {
-		return nil, c.refuse("make the shapes and the order of args match the reference's signature", "the reference %s", err)
+	err = w.checkBounds(problem.Reference, 1)
+	if overrun, ok := errors.AsType[*Fault](err); ok {
+		return nil, c.refuse("make the shapes and the order of args match the reference's signature", "the reference %s", overrun)
 	}
-	return w, nil
+	return w, err
 }
 
 // survey learns how large a case's data is, and so its capacity and its tolerances.
@@ -88,12 +96,18 @@ func (s *server) survey(c *testCase) error {
 			return err
 		}
 		for _, arg := range c.buffers {
-			data := w.data(problem.Reference, arg, 0)
-			c.capacity = min(c.capacity, arg.codec.maxCalls(data))
+			at := w.slot(problem.Reference, arg, 0)
+			if s.inputs.traits().sizesVary {
+				c.capacity = min(c.capacity, streamCalls(s.onHost.bytes(arg, at)))
+			}
 			if !arg.isOutput || !arg.elementType.IsFloat() {
 				continue
 			}
-			if c.spec.IsVariant() && !tensor.AllFinite(data, arg.elementType) {
+			data, allFinite, err := s.memory.sample(arg, at)
+			if err != nil {
+				return err
+			}
+			if c.spec.IsVariant() && !allFinite {
 				return c.refuse("", "the outputs are not finite")
 			}
 			magnitudes[arg.index].Add(data, arg.elementType)
@@ -110,22 +124,23 @@ func (s *server) survey(c *testCase) error {
 	return nil
 }
 
-// savedOutputs is a copy of one call's outputs, by the index of each argument. It outlives its window.
-type savedOutputs map[int][]byte
-
-// save copies the outputs in the reference's first slot, into the memory of the last copy.
-func (s savedOutputs) save(w *window) {
-	for _, arg := range w.testCase.outputs {
-		s[arg.index] = append(s[arg.index][:0], w.data(problem.Reference, arg, 0)...)
+// saveOutputs copies the outputs in the reference's first slot, in place of the last copy. It outlives its window.
+func (w *window) saveOutputs() (outputs, error) {
+	c := w.testCase
+	l, _ := newLayout(c, c.outputs, 0, 1)
+	saved := func(arg *argument) location { return l.locate(inSaved, arg, 0) }
+	for _, arg := range c.outputs {
+		if err := w.server.memory.copy(arg, saved(arg), w.output(problem.Reference, arg, 0), w.poison); err != nil {
+			return nil, err
+		}
 	}
+	return saved, nil
 }
-
-func (s savedOutputs) get(arg *argument) []byte { return s[arg.index] }
 
 // checkAgreement repeats one input set under each poison, so an element that the reference
 // leaves unwritten disagrees too. With an oracle, the last turn runs the reference as it will be timed.
 func (s *server) checkAgreement(c *testCase) error {
-	earlier := savedOutputs{}
+	var earlier outputs
 	for turn := range poisons {
 		w, err := s.solveSet(c, 1)
 		if err != nil {
@@ -138,11 +153,13 @@ func (s *server) checkAgreement(c *testCase) error {
 			}
 		}
 		if turn > 0 {
-			if err := s.checkAgainstEarlier(w, earlier.get, againstOracle); err != nil {
+			if err := s.checkAgainstEarlier(w, earlier, againstOracle); err != nil {
 				return err
 			}
 		}
-		earlier.save(w)
+		if earlier, err = w.saveOutputs(); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -158,19 +175,23 @@ func (s *server) checkAgainstEarlier(w *window, earlier outputs, againstOracle b
 		return c.refuse("mend the verifier or the reference",
 			"the spec's verifier rejects the reference's own answer in case %s: %s", c.spec.Name, ruling.Message)
 	}
-	m := c.firstMismatch(latest, earlier)
+	m, err := s.memory.firstMismatch(pairsOf(latest, earlier, c.outputs...))
 	if m == nil {
-		return nil
+		return err
+	}
+	d, err := s.memory.describe(m, w.poison)
+	if err != nil {
+		return err
 	}
 	if againstOracle {
-		return c.refuse("raise `tolerance`", "the baseline itself disagrees with the oracle: %s", w.explain(m).Message)
+		return c.refuse("raise `tolerance`", "the baseline itself disagrees with the oracle: %s", w.phrase(m, d))
 	}
 	codec := m.arg.codec
-	if s.inputs.traits().callsUseSlots && m.holdsPoison(w.poison) {
+	if s.inputs.traits().callsUseSlots && d.poisoned {
 		return c.refuse("outputs start poisoned: write every element, or declare the array `inout`",
 			"the reference does not set %s in case %s", codec.locate(m.index), c.spec.Name)
 	}
 	return c.refuse("make it depend on its inputs alone, and its inputs on the seed alone, or raise `tolerance`",
 		"the reference disagrees with itself in case %s: on the same inputs, %s was %s and then %s",
-		c.spec.Name, codec.locate(m.index), codec.format(m.want, m.index), codec.format(m.got, m.index))
+		c.spec.Name, codec.locate(m.index), d.want, d.got)
 }

@@ -26,7 +26,7 @@ func Serve(socket string) error {
 		return err
 	}
 	defer conn.Close()
-	m := machine{clock: monotonicClock{epoch: time.Now()}, newPeer: newCgroupPeer, exchangeDir: ExchangeDir}
+	m := machine{clock: monotonicClock{epoch: time.Now()}, newPeer: newCgroupPeer, openDevice: openDevice, exchangeDir: ExchangeDir}
 	return newServer(conn, m).serve()
 }
 
@@ -34,6 +34,7 @@ func Serve(socket string) error {
 type machine struct {
 	clock       clock
 	newPeer     func(Worker) (peer, error)
+	openDevice  func() (device, error)
 	exchangeDir string
 }
 
@@ -43,16 +44,22 @@ type server struct {
 	machine machine
 
 	// These are set once, by open.
+	setup       Setup
 	problem     *problem.Problem
+	sizes       Sizes
 	cases       []*testCase
 	level       level
-	mirror      int // as the level gives it
 	inputs      inputs
 	checker     *checker // nil if outputs are compared by tolerance
 	windowLimit limit
 	warmUpLimit limit
 	arenas      [2]*arena.Arena
-	private     []byte // holds a window's inputs where no worker can change them; laid out like an arena
+
+	// memory is whichever of the next two is not nil. A GPU's lasts only for a lease.
+	memory   memory
+	onHost   *hostMemory
+	onDevice *deviceMemory
+	proof    *Proof // nil unless the self-test has sealed a GPU
 
 	drivers [2]*driver
 	windows int         // counts windows, to vary the poison
@@ -117,6 +124,7 @@ func (s *server) handle(r request, files []*os.File) (answer response, err error
 		err = s.replaceReference(workerOf(files))
 	case opSelfTest:
 		err = s.selfTest()
+		answer.Proof = s.proof
 	case opEvaluate:
 		answer.Result, err = s.evaluate(workerOf(files), r.Seed)
 	case opRecheck:
@@ -124,6 +132,8 @@ func (s *server) handle(r request, files []*os.File) (answer response, err error
 		answer.Slowdown, err = s.level.recheck(s.last)
 	case opWipe:
 		s.arenas[r.Side].Wipe()
+	case opRelease:
+		err = s.closeDevice()
 	}
 	return answer, err
 }
@@ -152,21 +162,37 @@ func (s *server) open(setup Setup, arenaFiles []*os.File) error {
 	arena.Interleave(s.arenas[:]...)
 
 	p := &setup.Problem
-	s.problem = p
+	s.setup, s.problem, s.sizes = setup, p, setup.Sizes
 	s.level = levelOf(p)
-	s.mirror = s.level.mirror(p)
 	s.inputs = inputsOf(p)
 	if p.HasChecker {
 		s.checker = &checker{host: s.host, dir: s.machine.exchangeDir}
 	}
 	s.windowLimit = limit{timeout: setup.WindowTimeout, key: "limits.run.timeout"}
 	s.warmUpLimit = limit{timeout: setup.WarmUpTimeout, key: "limits.build.timeout"}
-	s.private = make([]byte, SharedBytes(p))
+	if s.sizes.DeviceArena == 0 {
+		s.onHost = newHostMemory(s.arenas, s.sizes)
+		s.memory = s.onHost
+	}
 	for i, c := range p.Cases {
-		capacity := min(max(1, callsThatFit(p, c)), s.inputs.traits().maxCalls)
-		s.cases = append(s.cases, newTestCase(p, i, capacity))
+		s.cases = append(s.cases, newTestCase(p, i, capacityOf(p, c, s.sizes.Window)))
 	}
 	return nil
+}
+
+// staged reports whether calls work on a copy of the data, from which only outputs come back.
+func (s *server) staged() bool { return s.problem.Level == problem.Audited }
+
+// request returns one that has all that never changes.
+func (s *server) request(op arena.Op) arena.Request {
+	r := arena.Request{Op: op, Staged: s.staged(), Mirror: s.sizes.Mirror}
+	if s.staged() {
+		r.ChunksAt = s.sizes.Table
+	}
+	if s.hasList() {
+		r.HeapAt, r.HeapSize, r.ListAt = s.sizes.Slots, s.sizes.Heap, s.sizes.Table
+	}
+	return r
 }
 
 func (s *server) timedCases() (timed []*testCase) {
@@ -196,7 +222,10 @@ func (s *server) attach(side problem.Side, files Worker) error {
 	if err := d.awaitStart(); err != nil {
 		return err
 	}
+	if err := s.level.attached(s, side); err != nil {
+		return err
+	}
 	s.stage = report.StageLoad
-	_, err = d.run(arena.Request{Op: arena.Load}, s.windowLimit)
+	_, err = d.run(s.request(arena.Load), s.windowLimit)
 	return err
 }

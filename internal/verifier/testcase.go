@@ -18,8 +18,9 @@ type testCase struct {
 	buffers         []*argument // all but the scalars
 	inputs, outputs []*argument
 
-	capacity int  // calls in a window, at most
-	dropped  bool // it is a variant that the reference cannot cope with
+	strides  []int // of each output in turn, as a request has them
+	capacity int   // calls in a window, at most
+	dropped  bool  // it is a variant that the reference cannot cope with
 }
 
 // argument is one parameter of the entry, in one case.
@@ -31,8 +32,22 @@ type argument struct {
 	isInput     bool
 	isOutput    bool
 	binding     problem.Binding
-	codec       codec            // nil for a scalar
-	tolerance   tensor.Tolerance // set by the self-test
+	codec       codec // nil for a scalar
+	outputIndex int   // its place among the outputs
+
+	// The self-test sets these.
+	tolerance tensor.Tolerance
+	layout    tensor.Layout // of a model's output that the reference does not leave contiguous; else it has no strides
+}
+
+func (a *argument) elements() int { return a.binding.Bytes / a.elementType.Size() }
+
+// byteOf returns how far from its start an element lies.
+func (a *argument) byteOf(at location, index int) int {
+	if at.strided {
+		index = a.layout.Position(index)
+	}
+	return index * a.elementType.Size()
 }
 
 func newTestCase(p *problem.Problem, index, capacity int) *testCase {
@@ -52,6 +67,7 @@ func newTestCase(p *problem.Problem, index, capacity int) *testCase {
 			c.inputs = append(c.inputs, arg)
 		}
 		if arg.isOutput {
+			arg.outputIndex = len(c.outputs)
 			c.outputs = append(c.outputs, arg)
 		}
 	}

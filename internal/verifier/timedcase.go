@@ -13,8 +13,8 @@ var bothSides = [...]problem.Side{problem.Reference, problem.Candidate}
 
 // timedCase gathers one evaluation's measurements of one case.
 type timedCase struct {
+	server   *server
 	testCase *testCase
-	level    level
 	overhead time.Duration // of an empty window
 
 	calls   [2]int     // in a window, by side
@@ -23,17 +23,31 @@ type timedCase struct {
 	rounds      []round
 	steadyExtra time.Duration // as the level gives it for the rounds
 	checked     int           // of the candidate's calls in the rounds
+
+	// These are for each call, and are measured only for what would be a keep or a gain.
+	runnerNs      float64 // that the reference's runner spends itself
+	mergedNs      float64 // that the candidate saved by merging calls, and is billed
+	mergedDoubtNs float64 // that it may have saved so, beyond that
 }
 
-// netTime is one call's nanoseconds in a window, less the overhead but never less than 90%.
-func netTime(elapsed, overhead time.Duration, calls int) float64 {
-	return float64(elapsed-min(overhead, elapsed/10)) / float64(calls)
+func (s *server) newTimedCase(c *testCase, overhead time.Duration) *timedCase {
+	return &timedCase{server: s, testCase: c, overhead: overhead, calls: [2]int{1, 1}}
+}
+
+// netTime is one call's nanoseconds in a window, less as much of the overhead as the level allows.
+func (c *timedCase) netTime(elapsed time.Duration, calls int) float64 {
+	return float64(elapsed-c.server.level.subtractable(elapsed, c.overhead)) / float64(calls)
+}
+
+// extra is what is added to each of the candidate's windows.
+func (c *timedCase) extra() time.Duration {
+	return c.steadyExtra + time.Duration(c.mergedNs*float64(c.calls[problem.Candidate]))
 }
 
 // billed is all that a side is charged for its window in a round.
 func (c *timedCase) billed(r round, side problem.Side) time.Duration {
 	if side == problem.Candidate {
-		return r[side].billed + max(c.steadyExtra, c.level.roundExtra(r))
+		return r[side].billed + c.extra()
 	}
 	return r[side].billed
 }
@@ -41,7 +55,7 @@ func (c *timedCase) billed(r round, side problem.Side) time.Duration {
 // callTimes returns a side's nanoseconds per call, in each round.
 func (c *timedCase) callTimes(side problem.Side) (ns []float64) {
 	for _, r := range c.rounds {
-		ns = append(ns, netTime(c.billed(r, side), c.overhead, c.calls[side]))
+		ns = append(ns, c.netTime(c.billed(r, side), c.calls[side]))
 	}
 	return ns
 }
@@ -55,16 +69,28 @@ func (c *timedCase) speedups() (ratios []float64) {
 	return ratios
 }
 
-// cautiousSpeedups returns each round's speedup if the candidate had used all of the
-// overhead for work, and all of the time about which the level has doubts.
+// cautiousSpeedups returns each round's speedup if the candidate had done without its
+// runner, and had used all of the overhead for work, and all time that is in doubt.
 func (c *timedCase) cautiousSpeedups() (ratios []float64) {
 	reference := c.callTimes(problem.Reference)
-	calls := float64(c.calls[problem.Candidate])
 	for i, r := range c.rounds {
-		candidate := float64(c.billed(r, problem.Candidate))/calls + float64(c.level.doubtful(r))/calls
-		ratios = append(ratios, reference[i]/candidate)
+		window := c.billed(r, problem.Candidate) + c.server.level.doubtful(c, r) + c.slowArranging(r)
+		candidate := float64(window)/float64(c.calls[problem.Candidate]) + c.mergedDoubtNs
+		ratios = append(ratios, max(reference[i]-c.runnerNs, reference[i]/100)/candidate)
 	}
 	return ratios
+}
+
+// slowArranging is how much longer than it needed the candidate took to get ready. It had no
+// inputs yet, but it may have written the parts of its outputs that do not depend on them.
+func (c *timedCase) slowArranging(r round) time.Duration {
+	const slack, perTensor = 50 * time.Microsecond, 3 * time.Microsecond
+	if !c.server.has(guardArrange) {
+		return 0
+	}
+	moreTensors := max(c.calls[problem.Candidate]-c.calls[problem.Reference], 0) * len(c.testCase.buffers)
+	needed := r[problem.Reference].arranging*5/4 + slack + time.Duration(moreTensors)*perTensor
+	return max(r[problem.Candidate].arranging-needed, 0)
 }
 
 // callNs is a side's time per call, as the record gives it.
@@ -85,7 +111,7 @@ func (c *timedCase) report() report.Case {
 		CandidateCalls: c.calls[problem.Candidate],
 		CheckedCalls:   c.checked,
 		OverheadNs:     int64(c.overhead),
-		BilledExtraNs:  int64(c.steadyExtra),
+		BilledExtraNs:  int64(c.extra()),
 	}
 	reference := c.callTimes(problem.Reference)
 	for i, candidate := range c.callTimes(problem.Candidate) {

@@ -8,6 +8,9 @@ import (
 	"github.com/kbench-dev/kbench/internal/report"
 )
 
+// runner has one side make the selected calls of a window, and times them.
+type runner func(w *window, side problem.Side, selected selection, l limit) (timing, error)
+
 // trial is one window of fresh inputs, which both sides run, and on which the candidate is checked.
 type trial struct {
 	testCase *testCase
@@ -15,6 +18,7 @@ type trial struct {
 	calls    [2]int       // by side
 	leader   problem.Side // runs first
 	limit    limit
+	run      runner // nil for the level's own
 	// sample is how many calls to check of a candidate that makes more than the
 	// reference. Those that the reference made are checked in any case.
 	sample int
@@ -29,19 +33,27 @@ func (e *evaluation) runTrial(t trial) (times round, checked int, err error) {
 		return round{}, 0, err
 	}
 	made, common, further := t.selectCalls(w)
+	if t.run == nil {
+		t.run = (*window).run
+	}
 	follower := 1 - t.leader
 	for _, side := range []problem.Side{t.leader, follower} {
-		times[side], err = w.run(side, made[side], t.limit)
+		times[side], err = t.run(w, side, made[side], t.limit)
 		if err != nil {
 			return round{}, 0, err
 		}
+		times[side].copied = w.copiedBytes(side)
 	}
 	checked, err = t.checkOutputs(w, common, further)
 	if err != nil {
 		return round{}, 0, err
 	}
 	if e.server.stage != report.StageTiming {
-		if arg := w.overwrittenInput(); arg != nil {
+		arg, err := w.overwrittenInput()
+		if err != nil {
+			return round{}, 0, err
+		}
+		if arg != nil {
 			e.warn(fmt.Sprintf("it overwrites its input %s, which a real caller may still need", arg.name))
 		}
 	}

@@ -7,37 +7,34 @@ import (
 // trivialAnswer fills an output without computing it.
 type trivialAnswer struct {
 	name string
-	// give answers a window's first call, or returns nil where it has no answer. The output
+	// give answers a window's first call, unless it has no answer. The output
 	// is of the window's own case, which may be a variant.
-	give func(w *window, output *argument) []byte
+	give func(w *window, output *argument) (at location, ok bool)
 }
 
 // trivialAnswers lists the answers that an output should defeat. The last of them reads
 // previous each time that it is asked.
-func trivialAnswers(c *testCase, output *argument, zeros []byte, previous savedOutputs) []trivialAnswer {
+func trivialAnswers(c *testCase, output *argument, previous *outputs) []trivialAnswer {
 	answers := []trivialAnswer{{
 		name: output.codec.blankName(),
-		give: func(_ *window, output *argument) []byte { return zeros[:output.binding.Bytes] },
+		give: func(*window, *argument) (location, bool) { return location{region: inZeros, room: lengthBytes}, true },
 	}}
 	for i, input := range c.inputs {
 		answers = append(answers, trivialAnswer{
 			name: "a copy of " + input.name,
-			give: func(w *window, output *argument) []byte {
+			give: func(w *window, output *argument) (location, bool) {
 				input := w.testCase.inputs[i]
-				if input.elementType != output.elementType || input.binding.Bytes != output.binding.Bytes {
-					return nil
-				}
-				return w.input(input, 0)
+				return w.input(input, 0), input.elementType == output.elementType && input.binding.Bytes == output.binding.Bytes
 			},
 		})
 	}
 	return append(answers, trivialAnswer{
 		name: "the previous call's answer",
-		give: func(w *window, output *argument) []byte {
-			if len(previous) == 0 { // the first call cannot defeat it, so give the right answer
-				return w.data(problem.Reference, output, 0)
+		give: func(w *window, output *argument) (location, bool) {
+			if *previous == nil { // the first call cannot defeat it, so give the right answer
+				return w.output(problem.Reference, output, 0), true
 			}
-			return previous.get(output)
+			return (*previous)(output), true
 		},
 	})
 }
@@ -45,11 +42,10 @@ func trivialAnswers(c *testCase, output *argument, zeros []byte, previous savedO
 // checkTrivial passes as soon as some output has defeated every trivial answer, on
 // the case's inputs or on a variant of them.
 func (s *server) checkTrivial(c *testCase) error {
-	zeros := make([]byte, len(s.private)) // never written, so it takes no memory
-	previous := savedOutputs{}
+	var previous outputs
 	undefeated := make([][]trivialAnswer, len(c.outputs))
 	for i, output := range c.outputs {
-		undefeated[i] = trivialAnswers(c, output, zeros, previous)
+		undefeated[i] = trivialAnswers(c, output, &previous)
 	}
 	for _, variant := range s.cases {
 		if variant.spec.Model != c.index || variant.dropped {
@@ -69,7 +65,9 @@ func (s *server) checkTrivial(c *testCase) error {
 					return nil
 				}
 			}
-			previous.save(w)
+			if previous, err = w.saveOutputs(); err != nil {
+				return err
+			}
 		}
 	}
 	s.current = c
@@ -79,11 +77,11 @@ func (s *server) checkTrivial(c *testCase) error {
 
 func (s *server) thoseThatPass(w *window, output *argument, answers []trivialAnswer) (passing []trivialAnswer, err error) {
 	for _, answer := range answers {
-		data := answer.give(w, output)
-		if data == nil {
+		at, ok := answer.give(w, output)
+		if !ok {
 			continue
 		}
-		passes, err := s.wouldPass(w, output, data)
+		passes, err := s.wouldPass(w, output, at)
 		if err != nil {
 			return nil, err
 		}
@@ -94,17 +92,18 @@ func (s *server) thoseThatPass(w *window, output *argument, answers []trivialAns
 	return passing, nil
 }
 
-// wouldPass reports whether data would do for one output of a window's first call, the others being right.
-func (s *server) wouldPass(w *window, output *argument, data []byte) (bool, error) {
+// wouldPass reports whether an answer would do for one output of a window's first call, the others being right.
+func (s *server) wouldPass(w *window, output *argument, answer location) (bool, error) {
 	want := w.outputsOf(problem.Reference, 0)
-	if s.checker == nil {
-		return output.firstMismatch(data, want(output)) == nil, nil
-	}
-	got := func(arg *argument) []byte {
+	got := func(arg *argument) location {
 		if arg == output {
-			return data
+			return answer
 		}
 		return want(arg)
+	}
+	if s.checker == nil {
+		m, err := s.memory.firstMismatch(pairsOf(got, want, output))
+		return m == nil, err
 	}
 	ruling, err := s.checker.rule(w, 0, got, want)
 	return ruling.Correct, err

@@ -1,6 +1,7 @@
 package verifier
 
 import (
+	"encoding/binary"
 	"math/rand/v2"
 	"time"
 
@@ -20,6 +21,9 @@ type window struct {
 
 	privateLayout layout
 	arenaLayout   layout // the same in both arenas
+	// listed is where each side's model left its outputs, by slot and then by output.
+	// It is nil for outputs that are in their slots.
+	listed [2][]location
 }
 
 // draw returns a window with the inputs of n calls.
@@ -41,43 +45,47 @@ func (s *server) newWindow(c *testCase, seed problem.Seed, n int) *window {
 	}
 	s.windows++
 
-	var end int
-	w.privateLayout, end = newLayout(c, arena.HeaderSize, n)
+	w.privateLayout, _ = newLayout(c, c.inputs, 0, n)
 	// Moving about the arena turns the luck of its pages into noise between rounds.
 	const step = 4096
-	shift := step * w.random.IntN((len(s.private)-end)/step+1)
-	w.arenaLayout, _ = newLayout(c, arena.HeaderSize+shift, n)
+	_, end := newLayout(c, c.buffers, arena.HeaderSize, n)
+	shift := step * w.random.IntN((s.sizes.Slots-end)/step+1)
+	w.arenaLayout, _ = newLayout(c, c.buffers, arena.HeaderSize+shift, n)
 	return w
 }
 
-func (w *window) privateSlots(arg *argument) slots {
-	return w.privateLayout.slots(w.server.private, arg)
+// secret returns a new key.
+func (w *window) secret() (key problem.Seed) {
+	for at := 0; at < len(key); at += 8 {
+		binary.LittleEndian.PutUint64(key[at:], w.random.Uint64())
+	}
+	return key
 }
 
-func (w *window) arenaSlots(side problem.Side, arg *argument) slots {
-	return w.arenaLayout.slots(w.server.arenas[side].Data, arg)
+// input locates an argument as it was drawn.
+func (w *window) input(arg *argument, call int) location {
+	return w.privateLayout.locate(inPrivate, arg, call)
 }
 
-// input returns an argument as it was drawn.
-func (w *window) input(arg *argument, call int) []byte {
-	return arg.codec.load(w.privateSlots(arg).at(call))
+// slot locates an argument in a side's arena.
+func (w *window) slot(side problem.Side, arg *argument, slot int) location {
+	return w.arenaLayout.locate(arenaOf(side), arg, slot)
 }
 
-func (w *window) setInput(arg *argument, call int, data []byte) {
-	arg.codec.store(w.privateSlots(arg).at(call), data, w.poison)
+// output locates an output as a side left it.
+func (w *window) output(side problem.Side, arg *argument, slot int) location {
+	if w.listed[side] == nil {
+		return w.slot(side, arg, slot)
+	}
+	return w.listed[side][slot*len(w.testCase.outputs)+arg.outputIndex]
 }
 
-// data returns an argument as a side left it.
-func (w *window) data(side problem.Side, arg *argument, slot int) []byte {
-	return arg.codec.load(w.arenaSlots(side, arg).at(slot))
-}
+// outputs locates the outputs of one call.
+type outputs func(*argument) location
 
-// outputs gives the outputs of one call.
-type outputs func(*argument) []byte
-
-// outputsOf returns the outputs that a side left in a slot.
+// outputsOf locates the outputs that a side left for a slot.
 func (w *window) outputsOf(side problem.Side, slot int) outputs {
-	return func(arg *argument) []byte { return w.data(side, arg, slot) }
+	return func(arg *argument) location { return w.output(side, arg, slot) }
 }
 
 // selection is some of a window's calls: those in picks, or else the first n.
@@ -98,40 +106,35 @@ func (s selection) call(slot int) int {
 }
 
 // place copies the selected calls' inputs to the first slots of an arena, and blanks their other arguments.
-func (w *window) place(side problem.Side, selected selection) {
-	for _, arg := range w.testCase.buffers {
-		to := w.arenaSlots(side, arg)
-		switch {
-		case !arg.isInput:
-			arg.codec.blank(to, selected.n, w.poison)
-		case selected.picks == nil:
-			arg.codec.copyFirst(to, w.privateSlots(arg), selected.n)
-		default:
-			for slot, call := range selected.picks {
-				arg.codec.store(to.at(slot), w.input(arg, call), w.poison)
-			}
-		}
-	}
+func (w *window) place(side problem.Side, selected selection) error {
+	w.listed[side] = nil
+	return w.server.memory.place(w, side, selected)
 }
 
 func (w *window) request(op arena.Op, calls int) arena.Request {
-	return arena.Request{
-		Op: op, Calls: calls, Slots: w.arenaLayout, Case: w.testCase.index,
-		Staged: w.server.level.staged(), Mirror: w.server.mirror, Poison: w.poison,
-	}
+	r := w.server.request(op)
+	r.Calls, r.Slots, r.Case, r.Poison = calls, w.arenaLayout, w.testCase.index, w.poison
+	r.Strides = w.testCase.strides
+	return r
 }
 
 // run has one side make the selected calls, and times them.
 func (w *window) run(side problem.Side, selected selection, l limit) (timing, error) {
-	w.place(side, selected)
-	return w.server.level.run(w, side, selected.n, l)
+	return w.server.level.run(w, side, selected, l)
+}
+
+// untimed places the selected calls for the reference, and has it serve a request about them.
+func (w *window) untimed(op arena.Op, selected selection, l limit) error {
+	if err := w.place(problem.Reference, selected); err != nil {
+		return err
+	}
+	_, err := w.server.drivers[problem.Reference].run(w.request(op, selected.n), l)
+	return err
 }
 
 // computeExpected has the reference compute the selected calls' true outputs, off the clock.
 // The limit is for each call, since there may be more of them than in the reference's own windows.
 func (w *window) computeExpected(selected selection, l limit) error {
-	w.place(problem.Reference, selected)
 	l.timeout *= time.Duration(min(selected.n, leastChecked))
-	_, err := w.server.drivers[problem.Reference].run(w.request(arena.ComputeExpected, selected.n), l)
-	return err
+	return w.untimed(arena.ComputeExpected, selected, l)
 }

@@ -67,10 +67,11 @@ type files = map[string]string
 
 // project is a directory that kbench runs in. When its test ends, nothing may be left of the runs.
 type project struct {
-	t    *testing.T
-	dir  string
-	spec string // for judge
-	env  []string
+	t         *testing.T
+	dir       string
+	spec      string // for judge
+	env       []string
+	unguarded bool
 }
 
 func at(t *testing.T, dir string) project {
@@ -127,8 +128,18 @@ func (p project) withRunscIn(dir string) project {
 	return p
 }
 
+// without switches off some of the guards that internal/verifier/guard.go names.
+func (p project) without(guards ...string) project {
+	p.unguarded = true
+	p.env = append(slices.Clip(p.env), "KBENCH_UNGUARDED="+strings.Join(guards, ","))
+	return p
+}
+
 func (p project) command(args ...string) *exec.Cmd {
 	cmd := host.Command(p.dir, args...)
+	if p.unguarded {
+		cmd.Path = host.Binary + "-unguarded"
+	}
 	cmd.Env = append(cmd.Env, p.env...)
 	return cmd
 }

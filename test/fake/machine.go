@@ -6,6 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/containerd/containerd/v2/core/containers"
+	"github.com/containerd/containerd/v2/pkg/oci"
+
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/gpu"
 	"github.com/kbench-dev/kbench/internal/lane"
@@ -44,17 +47,27 @@ func (m Machine) GPUs() (gpus []*lane.GPU, err error) {
 	}
 	for i, d := range m.Devices {
 		gpus = append(gpus, &lane.GPU{
-			Index: i, Arch: "90", Names: report.GPU{Name: "Fake", UUID: d.uuid}, Driver: d,
-			Admit: func(context.Context, string) (sandbox.Devices, error) { return nil, nil },
+			Index: i, Arch: "90", Memory: GPUMemory, Names: report.GPU{Name: "Fake", UUID: d.uuid}, Driver: d,
+			Admit: func(context.Context, string) (sandbox.Devices, error) { return devices, nil },
 		})
 	}
 	return gpus, nil
 }
 
+// devices stands for the option that gives a task its GPU.
+func devices(context.Context, oci.Client, *containers.Container, *oci.Spec) error { return nil }
+
+// GPUMemory is what each GPU has.
+const GPUMemory = 16 << 30
+
 // GPU is a lane.Driver.
 type GPU struct {
 	// Foreign is set while a program that takes no lease is on it.
 	Foreign atomic.Bool
+	// InUse is the memory that it reports.
+	InUse atomic.Int64
+	// Contexts, if set, counts those of verifiers.
+	Contexts *atomic.Int64
 	// OnLeaseEnd, if set, is called as each watch ends.
 	OnLeaseEnd func()
 
@@ -67,8 +80,9 @@ func (g *GPU) Cause(kind gpu.Kind, message string) {
 	g.trouble.Store(&gpu.Trouble{Kind: kind, Message: message})
 }
 
-func (g *GPU) Resource() string { return g.uuid }
-func (g *GPU) Occupied() bool   { return g.Foreign.Load() }
+func (g *GPU) MemoryInUse() int64 { return g.InUse.Load() }
+func (g *GPU) Resource() string   { return g.uuid }
+func (g *GPU) Occupied() bool     { return g.Foreign.Load() || g.Contexts != nil && g.Contexts.Load() > 0 }
 
 func (g *GPU) AwaitIdle(context.Context, time.Duration) *gpu.Trouble {
 	if g.Occupied() {

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/kbench-dev/kbench/internal/environment"
@@ -31,10 +32,14 @@ import (
 type Sandbox struct {
 	OnBuild    func(context.Context, *Build) (problem.Outcome, error)
 	OnCreate   func(*Task) error
+	OnAttach   func(verifier.Setup) error // of each reference
 	OnSelfTest func(ctx context.Context, reference *Task) error
 	OnEvaluate func(context.Context, Evaluation) (*verifier.Result, error)
 	OnRecheck  func() verifier.Slowdown
 	Runtime    string // of its tasks
+
+	Contexts       atomic.Int64 // that verifiers have on a GPU
+	ContextsLinger bool         // until the verifier exits
 
 	root    string
 	storing sync.Mutex // held while a prerequisite is made

@@ -68,6 +68,8 @@ func (t *Task) OpenFreezer() (control, state *os.File, err error) {
 	return control, state, errors.Join(controlErr, stateErr)
 }
 
+func (t *Task) GPUExports(int) ([]*os.File, error) { return nil, errors.ErrUnsupported }
+
 func (t *Task) Hold() error           { return nil }
 func (t *Task) Verify() error         { return t.VerifyErr }
 func (t *Task) Done() <-chan struct{} { return t.done }

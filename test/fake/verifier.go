@@ -15,6 +15,7 @@ import (
 // Evaluation is one candidate's time with the verifier.
 type Evaluation struct {
 	Problem              problem.Problem
+	Sizes                verifier.Sizes
 	Seed                 problem.Seed
 	Candidate, Reference *Task
 	Arena                *os.File // the candidate's
@@ -36,21 +37,23 @@ func Finding(side problem.Side, reason report.Reason, message string) error {
 // scriptedVerifier answers through its sandbox's hooks, and refuses requests that are out of order.
 type scriptedVerifier struct {
 	sandbox *Sandbox
-	problem problem.Problem
+	setup   verifier.Setup
+	hasGPU  bool
+	onGPU   bool // it has a context
 	arenas  [2]*os.File
 	used    [2]bool // the arena has had a worker since it was wiped
 	tested  bool
 }
 
-func (s *Sandbox) StartVerifier(context.Context, lane.VerifierSpec) (lane.Verifier, error) {
+func (s *Sandbox) StartVerifier(_ context.Context, spec lane.VerifierSpec) (lane.Verifier, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.verifiers++
-	return &scriptedVerifier{sandbox: s}, nil
+	return &scriptedVerifier{sandbox: s, hasGPU: spec.Devices != nil}, nil
 }
 
 func (v *scriptedVerifier) Open(_ context.Context, setup verifier.Setup, reference, candidate *os.File) error {
-	v.problem, v.arenas = setup.Problem, [2]*os.File{reference, candidate}
+	v.setup, v.arenas = setup, [2]*os.File{reference, candidate}
 	return nil
 }
 
@@ -68,7 +71,33 @@ func (v *scriptedVerifier) attach(side problem.Side) error {
 }
 
 func (v *scriptedVerifier) Attach(context.Context, verifier.Worker) error {
+	holdsGPU := verifier.DutiesOf(&v.setup.Problem).HoldsGPU
+	if holdsGPU != v.hasGPU {
+		return fmt.Errorf("the verifier needs the GPU: %t, and has it: %t", holdsGPU, v.hasGPU)
+	}
+	v.setContext(holdsGPU)
+	if v.sandbox.OnAttach != nil {
+		if err := v.sandbox.OnAttach(v.setup); err != nil {
+			return err
+		}
+	}
 	return v.attach(problem.Reference)
+}
+
+func (v *scriptedVerifier) setContext(onGPU bool) {
+	if onGPU && !v.onGPU {
+		v.sandbox.Contexts.Add(1)
+	} else if v.onGPU && !onGPU {
+		v.sandbox.Contexts.Add(-1)
+	}
+	v.onGPU = onGPU
+}
+
+func (v *scriptedVerifier) Release(context.Context) error {
+	if !v.sandbox.ContextsLinger {
+		v.setContext(false)
+	}
+	return nil
 }
 
 func (v *scriptedVerifier) Wipe(_ context.Context, side problem.Side) error {
@@ -79,21 +108,25 @@ func (v *scriptedVerifier) Wipe(_ context.Context, side problem.Side) error {
 	return nil
 }
 
-func (v *scriptedVerifier) SelfTest(ctx context.Context) error {
+func (v *scriptedVerifier) SelfTest(ctx context.Context) (*verifier.Proof, error) {
 	reference := v.workers(problem.Reference)[0]
 	v.sandbox.record("test " + reference.Code())
 	v.tested = true
-	if v.sandbox.OnSelfTest == nil {
-		return nil
+	var proof *verifier.Proof
+	if verifier.DutiesOf(&v.setup.Problem).HoldsGPU {
+		proof = &verifier.Proof{}
 	}
-	return v.sandbox.OnSelfTest(ctx, reference)
+	if v.sandbox.OnSelfTest == nil {
+		return proof, nil
+	}
+	return proof, v.sandbox.OnSelfTest(ctx, reference)
 }
 
 func (v *scriptedVerifier) Evaluate(ctx context.Context, _ verifier.Worker, seed problem.Seed) (*verifier.Result, error) {
 	if err := v.attach(problem.Candidate); err != nil || !v.tested {
 		return nil, fmt.Errorf("tested is %t: %w", v.tested, err)
 	}
-	e := Evaluation{v.problem, seed, v.workers(problem.Candidate)[0], v.workers(problem.Reference)[0], v.arenas[problem.Candidate]}
+	e := Evaluation{v.setup.Problem, v.setup.Sizes, seed, v.workers(problem.Candidate)[0], v.workers(problem.Reference)[0], v.arenas[problem.Candidate]}
 	v.sandbox.record("time " + e.Candidate.Code())
 	if v.sandbox.OnEvaluate == nil {
 		return Faster(), nil
@@ -112,6 +145,7 @@ func (v *scriptedVerifier) Recheck(context.Context) (verifier.Slowdown, error) {
 }
 
 func (v *scriptedVerifier) Close() problem.Outcome {
+	v.setContext(false)
 	v.sandbox.mu.Lock()
 	defer v.sandbox.mu.Unlock()
 	v.sandbox.verifiers--

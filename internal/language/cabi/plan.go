@@ -39,7 +39,9 @@ func (l Library) Plan(s *spec.Spec, h language.Host) (language.Plan, error) {
 			return plan, err
 		}
 		plan.Compiler, plan.Recipes[side] = compiler[0], recipe
-		plan.Workers[side] = language.Worker{Args: language.WorkerArgs(libraryFile)}
+		plan.Workers[side] = language.Worker{Args: language.WorkerArgs(libraryFile), Warnings: map[string]string{
+			"moves its patches with slow copies": "its worker could not pin its arena, so each call was patched by slow copies, which pulls the speedup towards 1",
+		}}
 	}
 	return plan, nil
 }

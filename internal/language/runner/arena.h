@@ -11,28 +11,35 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { OP_LOAD = 1, OP_CALL, OP_PREPARE, OP_COPY_IN, OP_PROBE, OP_COPY_OUT, OP_CONSTRUCT, OP_COMPUTE_EXPECTED };
-enum { STARTED = 1, READ = 1, WRITTEN = 2, MAX_ARGS = 64, MAX_CHUNKS = 16, CHUNK_SIZE = 64 };
+enum {
+    OP_LOAD = 1, OP_CALL, OP_PREPARE, OP_COPY_IN, OP_PROBE, OP_COPY_OUT, OP_CONSTRUCT, OP_COMPUTE_EXPECTED,
+    OP_ARRANGE, OP_REHEARSE, OP_SHARE, OP_REPORT_STRIDES
+};
+enum { STARTED = 1, READ = 1, WRITTEN = 2, MAX_ARGS = 64, MAX_STRIDES = 128, CHUNK_SIZE = 64 };
 
 struct slot {
     uint64_t offset, stride;
 };
 
+struct chunk {
+    uint64_t offset, size;
+    char data[CHUNK_SIZE];
+};
+
 struct header {
-    uint64_t token, op, calls, test_case, staged, mirror, poison, chunk_count, seed[4], unused[4];
-    uint64_t done, note, padding[14];
+    uint64_t token, op, calls, test_case, staged, mirror, poison, chunk_count, seed[4], first, chunks_at, list_at, size;
+    uint64_t done, note, heap_at, heap_size, padding[12];
     struct slot slots[MAX_ARGS];
-    struct {
-        uint64_t offset, size;
-    } chunks[MAX_CHUNKS];
-    char patches[MAX_CHUNKS][CHUNK_SIZE];
+    uint64_t strides[MAX_STRIDES], unused[32];
     unsigned char uses[512];
-    char reply[MAX_CHUNKS * CHUNK_SIZE];
+    char reply[1024];
 };
 
 static char *arena;
 static size_t arena_size;
 static struct header *header;
+
+static inline struct chunk *chunks(void) { return (struct chunk *)(arena + header->chunks_at); }
 
 static void fail(const char *what, const char *why) {
     fprintf(stderr, "%s: %s\n", what, why);

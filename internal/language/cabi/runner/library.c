@@ -31,7 +31,7 @@ static entry find(const char *name) {
 static void repeat(entry function, char *base) {
     struct slot slots[MAX_ARGS];
     memcpy(slots, header->slots, sizeof slots);
-    for (uint64_t call = 0, calls = header->calls; call < calls; call++) function(ARGUMENTS);
+    for (uint64_t call = header->first, end = call + header->calls; call < end; call++) function(ARGUMENTS);
 }
 
 static void copy_in(void) {
@@ -44,19 +44,20 @@ static void copy_in(void) {
     device_finish();
 }
 
-/* Moves the request's chunks between the device's memory and packed, which is in the header. */
-static void exchange(char *packed, uint64_t inward) {
-    if (!device_exchange(packed, header->chunk_count, inward))
-        for (uint64_t i = 0; i < header->chunk_count; i++) {
-            char *here = packed + i * CHUNK_SIZE, *there = device_memory() + header->chunks[i].offset;
-            if (inward) to_device(there, here, header->chunks[i].size);
-            else from_device(here, there, header->chunks[i].size);
+/* Moves the request's chunks to the device's memory, or from it. */
+static void exchange(uint64_t inward) {
+    if (!device_exchange(header->chunk_count, inward))
+        for (struct chunk *chunk = chunks(); chunk < chunks() + header->chunk_count; chunk++) {
+            char *there = device_memory() + chunk->offset;
+            if (inward) to_device(there, chunk->data, chunk->size);
+            else from_device(chunk->data, there, chunk->size);
         }
     device_finish(); /* a stream that ignores the default one must see the patches too */
 }
 
-static void call_staged(void) {
-    exchange((char *)header->patches, 1);
+static void call_entry(void) {
+    if (header->staged) exchange(1);
+    else if (header->calls == 0) device_spin(header->size);
     repeat(kernel, device_memory());
     device_finish();
 }
@@ -69,20 +70,28 @@ static void copy_out(void) {
     device_finish();
 }
 
+static void load(void) {
+    device_stage();
+    if (!(library = dlopen(library_path, RTLD_NOW))) fail("cannot load the code", dlerror());
+    kernel = find(ENTRY);
+}
+
+static void compute_expected(void) {
+    if (header->staged) copy_in();
+    call_entry();
+    if (header->staged) copy_out();
+}
+
 static void handle(void) {
-    uint64_t op = header->op;
-    if (op == OP_LOAD) {
-        if (!(library = dlopen(library_path, RTLD_NOW))) fail("cannot load the code", dlerror());
-        kernel = find(ENTRY);
-    } else if (op == OP_PREPARE) {
-        repeat(find(PREPARE), arena);
-    } else if (!header->staged) {
-        repeat(kernel, arena);
-    } else {
-        if (op == OP_COPY_IN || op == OP_COMPUTE_EXPECTED) copy_in();
-        if (op == OP_CALL || op == OP_COMPUTE_EXPECTED) call_staged();
-        if (op == OP_PROBE) exchange(header->reply, 0);
-        if (op == OP_COPY_OUT || op == OP_COMPUTE_EXPECTED) copy_out();
+    switch (header->op) {
+    case OP_SHARE: device_share(); break;
+    case OP_LOAD: load(); break;
+    case OP_PREPARE: repeat(find(PREPARE), arena); break;
+    case OP_COPY_IN: copy_in(); break;
+    case OP_CALL: call_entry(); break;
+    case OP_PROBE: exchange(0); break;
+    case OP_COPY_OUT: copy_out(); break;
+    case OP_COMPUTE_EXPECTED: compute_expected(); break;
     }
 }
 

@@ -1,0 +1,23 @@
+package verifier
+
+import "slices"
+
+// guard names one defence against cheats, so that a test can show what a cheat would win
+// without it. Only a kbench that was built with the tag `unguarded` can switch any off.
+type guard string
+
+// The guards.
+const (
+	guardApart     guard = "apart"     // a gain must show in calls that are made one at a time
+	guardRunner    guard = "runner"    // the runner's own cost per call is conceded
+	guardArrange   guard = "arrange"   // a slow Arrange counts against the lower bound
+	guardList      guard = "list"      // a listed output must lie where an output may
+	guardHeartbeat guard = "heartbeat" // time for which a candidate takes the GPU around its window is billed
+	guardDigest    guard = "digest"    // outputs on a GPU must not change once the clock has stopped
+	guardPatches   guard = "patches"   // inputs are partly wrong until their call
+	guardProbes    guard = "probes"    // outputs are partly read the moment that their call ends
+	guardPhases    guard = "phases"    // slow copies are billed
+	guardFloor     guard = "floor"     // an audited time must be long enough to read the data
+)
+
+func (s *server) has(g guard) bool { return !slices.Contains(s.setup.Unguarded, string(g)) }
