@@ -20,7 +20,7 @@ func newDoctor() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Prove that sandboxes start here and that their limits hold",
-		Long:  "Start real sandboxes, run into each limit, and time an example against itself.\nEach problem comes with its fix. The status is 3 if one would stop a run.",
+		Long:  "Start real sandboxes, run into each limit, time an example against itself, and\ntest that each GPU can be sealed.\nEach problem comes with its fix. The status is 3 if one would stop a run.",
 		Args:  cobra.NoArgs,
 		RunE: withOptions(func(s settings, o run.Options, _ []string) error {
 			var unhealthy, printErr error
@@ -42,6 +42,7 @@ func newDoctor() *cobra.Command {
 		}),
 	}
 	addSandboxFlags(cmd)
+	addGPUFlag(cmd)
 	return cmd
 }
 

@@ -39,11 +39,15 @@ func addSandboxFlags(cmd *cobra.Command) {
 	choices(cmd, "runtime", policy.Runc, policy.Runsc)
 }
 
+func addGPUFlag(cmd *cobra.Command) {
+	cmd.Flags().String("gpus", "", "NVML indices or UUIDs, with commas (default: CUDA_VISIBLE_DEVICES, else all)")
+}
+
 func addBuildFlags(cmd *cobra.Command) {
 	addSandboxFlags(cmd)
 	cmd.Flags().String("cache", cache.DefaultDir, "keep builds in `dir`")
 	cmd.Flags().String("cache-size", "2GiB", "evict the least recently used builds beyond this `size`")
-	cmd.Flags().String("gpus", "", "NVML indices or UUIDs, with commas (default: CUDA_VISIBLE_DEVICES, else all)")
+	addGPUFlag(cmd)
 	cmd.Flags().IntP("jobs", "j", 0, "builds at once (default: one per CPU)")
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/cgroup"
 	"github.com/kbench-dev/kbench/internal/environment"
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/language/builtin"
 	"github.com/kbench-dev/kbench/internal/lease"
@@ -81,7 +82,7 @@ func Examine(ctx context.Context, o run.Options, found func(Finding)) error {
 	}
 	hasCompiler := d.checkCompilers(scope)
 	for _, runtime := range installed {
-		d.checkSandbox(ctx, runtime, hasCPUs && hasCompiler)
+		d.checkSandbox(ctx, runtime, hasCPUs, hasCompiler)
 	}
 	return context.Cause(ctx)
 }
@@ -142,7 +143,7 @@ func (d *doctor) checkCompilers(scope *environment.Scope) (hasC bool) {
 	return cErr == nil
 }
 
-func (d *doctor) checkSandbox(ctx context.Context, runtime string, canTime bool) {
+func (d *doctor) checkSandbox(ctx context.Context, runtime string, hasCPUs, hasCompiler bool) {
 	note := func(check, detail string, err error) {
 		if ctx.Err() == nil {
 			d.found(Finding{Check: runtime + ": " + check, Detail: detail, Problem: err, Optional: d.isOptional(runtime)})
@@ -159,9 +160,12 @@ func (d *doctor) checkSandbox(ctx context.Context, runtime string, canTime bool)
 	for _, p := range probes {
 		note(p.check, "", p.run(ctx, scope, runtime))
 	}
-	if canTime {
+	if hasCPUs && hasCompiler {
 		detail, err := d.timeExample(ctx, scope, runtime)
 		note("sealed timing", detail, err)
+	}
+	if hasCPUs && runtime == d.terms.Policy.Runtime {
+		d.checkGPUs(ctx, scope, runtime)
 	}
 }
 
@@ -191,7 +195,17 @@ func (d *doctor) timeExample(ctx context.Context, scope *environment.Scope, runt
 	if err != nil {
 		return "", err
 	}
-	dir, err := scope.Session().NewDir(example)
+	return withProblem(scope, d.options, runtime, example, func(service *run.Service, s *spec.Spec) (string, error) {
+		record, err := service.Check(ctx, s)
+		return "identical code measured " + record.String(), err
+	})
+}
+
+// withProblem gives a test a spec, and a quiet service with a cache of its own.
+func withProblem(scope *environment.Scope, o run.Options, runtime string, folder files.Set,
+	test func(*run.Service, *spec.Spec) (detail string, err error),
+) (string, error) {
+	dir, err := scope.Session().NewDir(folder)
 	defer os.RemoveAll(dir)
 	if err != nil {
 		return "", err
@@ -200,7 +214,6 @@ func (d *doctor) timeExample(ctx context.Context, scope *environment.Scope, runt
 	if err != nil {
 		return "", err
 	}
-	o := d.options
 	o.Chosen.Runtime, o.Progress = runtime, report.NewProgress(io.Discard, 0, true)
 	o.CacheDir, o.CacheSize = filepath.Join(dir, "cache"), 1<<30
 	service, err := run.Open(o)
@@ -208,6 +221,5 @@ func (d *doctor) timeExample(ctx context.Context, scope *environment.Scope, runt
 		return "", err
 	}
 	defer service.Close()
-	record, err := service.Check(ctx, s)
-	return "identical code measured " + record.String(), err
+	return test(service, s)
 }

@@ -176,14 +176,6 @@ func (b *Bench) fallBackOrFail(err error) *blame.Setback {
 
 func (b *Bench) duties() verifier.Duties { return verifier.DutiesOf(&b.fit.Load().problem) }
 
-// Sealing returns what the bench measured before it sealed its GPU, or else why it has not. It follows TestSpec.
-func (b *Bench) Sealing() (figures, unsealed string) {
-	if b.proof == nil {
-		return "", b.fit.Load().problem.Unsealed
-	}
-	return b.proof.String(), ""
-}
-
 // leaveGPU ends the reference and the verifier's context, as the next holder of the lease must find none.
 func (b *Bench) leaveGPU(ctx context.Context) {
 	b.dropReference()

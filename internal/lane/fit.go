@@ -90,3 +90,16 @@ func (b *Bench) refitToUse() (*fit, error) {
 	}
 	return b.tooLarge(f, used+reference)
 }
+
+// Proof returns what a bench measured before it sealed its GPU, or says why none has. No bench may be in use.
+func (t *Target) Proof() (string, error) {
+	for _, b := range t.benches {
+		if b.proof != nil {
+			return b.proof.String(), nil
+		}
+		if why := b.fit.Load().problem.Unsealed; why != "" {
+			return "", fault.Host("until that is mended, runs fall back to the audited level, which can be forged", "%s", why)
+		}
+	}
+	return "", fault.Host("`kbench gpu` shows who uses it", "the GPU was in use, or has failed")
+}

@@ -2,8 +2,10 @@ package run
 
 import (
 	"context"
+	"errors"
 
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/lane"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
@@ -36,4 +38,26 @@ func (s *Service) Check(ctx context.Context, evalSpec *spec.Spec) (report.Record
 		return r, fault.Usage("make it depend on its inputs alone, or raise `tolerance`", "the reference fails against a copy of itself: %s", r.Message)
 	}
 	return r, nil
+}
+
+// GPUs returns those that a service would use, or says why there is none.
+func GPUs(o Options) ([]*lane.GPU, error) {
+	return lane.ThisMachine{Wanted: o.GPUs, Progress: o.Progress}.GPUs()
+}
+
+// ProveSeal tests a spec on one of the service's GPUs. It returns what the verifier measured
+// before it relied on sealing that, or an error that names the step that failed.
+func (s *Service) ProveSeal(ctx context.Context, evalSpec *spec.Spec) (figures string, err error) {
+	p, err := s.Load(ctx, evalSpec, nil)
+	if err != nil {
+		return "", err
+	}
+	defer p.Close()
+	if err := p.Wait(); err != nil {
+		return "", err
+	}
+	if p.broken != nil {
+		return "", errors.New(p.broken.Message)
+	}
+	return p.target.Proof()
 }

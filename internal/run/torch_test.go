@@ -28,7 +28,7 @@ func TestAProblemIsResolvedFromItsReferenceAndTheSpecStaysAsItWas(t *testing.T) 
 	b := r.batch("a", torchKeys, "fast")
 	record := r.evaluate(b)[0]
 	equal(t, "warnings", record.Warnings, "it compiled an extension during the warm-up, while the timed hardware was leased")
-	if p := b.Spec.Problem; len(p.Args) > 0 || len(p.Cases) != 1 || record.Timing != "audited" {
+	if p := b.Spec.Problem; len(p.Args) > 0 || len(p.Cases) != 1 || record.Timing != "sealed" {
 		t.Errorf("%+v", p)
 	}
 }

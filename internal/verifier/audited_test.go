@@ -1,9 +1,8 @@
 package verifier
 
 import (
-	"bytes"
 	"math"
-	"slices"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -31,7 +30,7 @@ func TestAuditedTimingBillsOnlyTheCall(t *testing.T) {
 		equal(t, "times", [2]float64{c.ReferenceNs, c.CandidateNs}, [2]float64{1e6, 5e5})
 		equal(t, "overhead and extra", [2]int64{c.OverheadNs, c.BilledExtraNs}, [2]int64{10e3, 0})
 		equal(t, "suspect", result.Suspect, false)
-		equal(t, "mirror", r.candidate().header.mirror == uint64(SharedBytes(p)), !gpu)
+		equal(t, "mirror", r.candidate().header.mirror == uint64(SizesOf(p, 0).Slots), !gpu)
 	}
 }
 
@@ -48,46 +47,79 @@ func TestWorkLeftUntilAfterTheProbeIsTampering(t *testing.T) {
 		w.repeat(doubling(0).entry, w.device())
 	})
 	expectFault(t, ready(t, auditedProblem(), doubling(ms)).failure(late), finding{problem.Candidate, report.Tampered, report.StageWarmUp, "n=100",
-		"its outputs were still changing after it said that it was done, in case n=100"})
+		stillChanging})
 }
 
-func TestPatchesAndProbesAreSecret(t *testing.T) {
-	var patches, probes []uint64
-	var seen [][]byte
-	candidate := doubling(ms)
+func TestEveryCallIsPatchedAndProbedInSecret(t *testing.T) {
+	places := map[int]bool{}
+	candidate := doubling(100 * us)
 	candidate.after = func(w *fakeWorker, op arena.Op) {
-		switch op {
-		case arena.CopyIn:
+		if op == arena.CopyIn {
 			equal(t, "chunks named before the call", w.header.chunkCount, 0)
-		case arena.Call:
-			patches = append(patches, w.header.chunkCount)
-		case arena.Probe:
-			probes = append(probes, w.header.chunkCount)
-			var places []byte
-			for _, chunk := range w.header.chunks {
-				places = append(places, byte((chunk.offset-w.header.slots[1].offset)/arena.ChunkSize))
-			}
-			if slices.ContainsFunc(seen, func(earlier []byte) bool { return bytes.Equal(earlier, places) }) {
-				t.Errorf("two windows were probed at %v", places)
-			}
-			seen = append(seen, places)
 		}
+		if op != arena.Call && op != arena.Probe {
+			return
+		}
+		slot, least := w.header.slots[0], leastPatches
+		if op == arena.Probe {
+			slot, least = w.header.slots[1], leastProbes
+		}
+		calls := map[int]bool{}
+		for _, chunk := range w.chunks() {
+			from := chunk.Offset - int(slot.offset)
+			calls[from/int(slot.stride)], places[from%int(slot.stride)] = true, true
+		}
+		equal(t, "calls", len(calls), int(w.header.calls))
+		equal(t, "chunks", len(w.chunks()), max(len(calls), least))
 	}
-	ready(t, auditedProblem(), doubling(ms)).result(candidate)
-	if !slices.Equal(slices.Compact(patches), []uint64{8}) || !slices.Equal(slices.Compact(probes), []uint64{16}) {
-		t.Errorf("%v patches and %v probes", patches, probes)
-	}
+	equal(t, "calls in a window", ready(t, auditedProblem(), doubling(100*us)).result(candidate).Cases[0].CandidateCalls, 30)
+	equal(t, "places in 400 bytes", len(places), 7)
 }
 
 func TestWorkHiddenInAnUnbilledPhaseIsBilled(t *testing.T) {
 	r := ready(t, auditedProblem(), doubling(ms))
 	for _, phase := range []arena.Op{arena.CopyIn, arena.CopyOut} {
 		result := r.result(doubling(100*us).on(phase, func(w *fakeWorker) { w.clock.advance(time.Duration(w.header.calls) * 900 * us) }))
-		expectResult(t, result, report.NotFaster, "correct, but 1.00x (0.99 to 1.00) is below min_speedup 1.05",
+		expectResult(t, result, report.NotFaster, "correct, but 1.00x (1.00 to 1.00) is below min_speedup 1.05",
 			"in case n=100 its copies took longer than the reference's, and the difference was billed")
-		equal(t, "calls", callsOf(result.Cases[0]), [2]int{3, 3})
-		equal(t, "extra", result.Cases[0].BilledExtraNs, 2700e3)
+		equal(t, "calls", callsOf(result.Cases[0]), [2]int{3, 30})
+		equal(t, "extra", result.Cases[0].BilledExtraNs, 27e6)
 	}
+	r = ready(t, auditedProblem(), doubling(ms), guardPhases)
+	equal(t, "unguarded", r.result(doubling(100*us).on(arena.CopyIn, func(w *fakeWorker) { w.clock.advance(27 * ms) })).Reason, report.Faster)
+}
+
+func TestStallsInTheCopiesLeaveIdenticalCodeAlone(t *testing.T) {
+	dice := rand.New(rand.NewPCG(1, 2))
+	stalling := doubling(100 * us)
+	stalling.after = func(w *fakeWorker, op arena.Op) {
+		if op != arena.Call && dice.IntN(5) < 2 {
+			w.clock.advance(4 * ms)
+		}
+	}
+	c := ready(t, auditedProblem(), stalling).result(stalling).Cases[0]
+	equal(t, "speedup", *c.Speedup, 1)
+	equal(t, "calls", callsOf(c), [2]int{30, 30})
+}
+
+func TestATimeTooShortToReadTheDataIsRefused(t *testing.T) {
+	// A CPU cannot read these 2 MB in under 10 us.
+	p := auditedProblem()
+	p.Cases, p.Rounds, p.WindowBytes = nil, 5, 8<<20
+	addVectorCase(p, 250_000).Timed = true
+	shifting := func(cost time.Duration) code {
+		return vector(cost, func(_ *call, x, y []float32) {
+			copy(y, x[1:])
+			y[len(y)-1] = 0
+		})
+	}
+	r := ready(t, p, shifting(ms))
+	result := r.result(shifting(5 * us))
+	equal(t, "verdict", [2]any{result.Reason, *result.Estimate.Low}, [2]any{report.Inconclusive, 1.0})
+	matches(t, result.Message, "correct, but in case n=250000 it took less time than reading its data does, "+
+		"and audited timing cannot tell that from work hidden in the copies")
+	equal(t, "at the speed of a cache", r.result(shifting(20*us)).Reason, report.Faster)
+	equal(t, "where the reference reads little too", ready(t, p, shifting(7*us)).result(shifting(us)).Reason, report.Faster)
 }
 
 func TestAComplaintLeavesTheWorkerFrozen(t *testing.T) {
@@ -145,8 +177,8 @@ func TestWorkLeftForTheProbeProvesNothing(t *testing.T) {
 	for i := range c.rounds {
 		c.rounds[i][problem.Reference].unbilled[probePhase], c.rounds[i][problem.Candidate].unbilled[probePhase] = 10*us, 15*us
 	}
-	c.level = newAudited()
-	c.steadyExtra = c.level.steadyExtra(c.rounds)
+	c.server.level = &audited{}
+	c.steadyExtra = c.server.level.steadyExtra(c)
 	if e := combine([]*timedCase{c}); *e.Speedup < 1.2 || math.Abs(*e.Low-1) > 1e-9 {
 		t.Error(e)
 	}
@@ -161,20 +193,20 @@ func TestOnlySlowCopiesAreBilled(t *testing.T) {
 		for _, by := range longer {
 			rounds = append(rounds, round{{unbilled: phaseTimes{10 * ms, ms, 10 * ms}}, {unbilled: phaseTimes{10*ms + by, ms, ms}}})
 		}
-		if got := newAudited().steadyExtra(rounds); got != want {
+		if got := (&audited{}).steadyExtra(&timedCase{server: &server{}, rounds: rounds}); got != want {
 			t.Errorf("%v: billed %s", longer, got)
 		}
 	}
 }
 
-func TestWorkSpreadOverPhasesIsBilled(t *testing.T) {
+func TestWorkSpreadOverPhasesProvesNothing(t *testing.T) {
 	c := steady(1, 100*ms, ms)
 	for i := range c.rounds {
 		c.rounds[i][problem.Candidate].unbilled[i%3] = 99 * ms
 	}
-	c.level = newAudited()
-	c.steadyExtra = c.level.steadyExtra(c.rounds)
-	if c.steadyExtra != 0 || *combine([]*timedCase{c}).High != 1 {
+	c.server.level = &audited{}
+	c.steadyExtra = c.server.level.steadyExtra(c)
+	if c.steadyExtra != 0 || *combine([]*timedCase{c}).Low > 1 {
 		t.Error(c.steadyExtra, combine([]*timedCase{c}))
 	}
 }

@@ -44,7 +44,7 @@ func TestTheCheckerReplacesTheComparison(t *testing.T) {
 	result := r.result(doublingThen(100*us, func(_ *call, _, y []float32) { y[99] = 7 }))
 	expectResult(t, result, report.Faster, "10.00x faster than the reference (9.93 to 10.00)")
 	equal(t, "checked calls", result.Cases[0].CheckedCalls, 15*7)
-	equal(t, "rulings", *rulings, 15*7+4) // and one in each warm-up window
+	equal(t, "rulings", *rulings, 15*7+4+leastApartTrials) // and one in each other window
 
 	equal(t, "case.json", string(r.exchanged("case.json")), `{"args":[`+
 		`{"name":"x","kind":"in","type":"float32","shape":[100]},{"name":"y","kind":"out","type":"float32","shape":[100]},`+

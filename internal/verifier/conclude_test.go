@@ -11,7 +11,7 @@ import (
 )
 
 func steady(weight float64, reference, candidate time.Duration) *timedCase {
-	return &timedCase{testCase: &testCase{spec: problem.Case{Weight: weight}}, level: sealed{}, calls: [2]int{1, 1},
+	return &timedCase{testCase: &testCase{spec: problem.Case{Weight: weight}}, server: &server{level: sealed{}}, calls: [2]int{1, 1},
 		rounds: slices.Repeat([]round{{{billed: reference}, {billed: candidate}}}, 15)}
 }
 

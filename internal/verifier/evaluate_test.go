@@ -183,17 +183,18 @@ func TestASeedReplaysAFailure(t *testing.T) {
 	}
 }
 
-// A stored record's seed must give the same requests and inputs in every version.
+// A stored record's seed must give the same inputs in every version.
 func TestWhatASeedGivesIsPinned(t *testing.T) {
-	for level, want := range map[problem.Level]string{problem.Sealed: "ed0f67e6", problem.Audited: "19d7b64d"} {
+	for _, level := range []problem.Level{problem.Sealed, problem.Audited} {
 		p := vectorProblem(100, 101)
 		addVectorCase(p, 3)
 		p.Level = level
 		for _, c := range p.Cases {
 			c.Bindings[0].Fill = tensor.Fill{Kind: tensor.Uniform, Scale: 1} // it rounds alike on every CPU
 		}
-		r := ready(t, p, doubling(10*ms))
+		r := ready(t, p, doubling(10*ms), guardApart) // whose trials follow all the others
+		r.transcript.Reset()
 		r.result(doubling(200 * us))
-		equal(t, string(level), fmt.Sprintf("%x", r.transcript.Sum(nil)), want)
+		equal(t, string(level), fmt.Sprintf("%x", r.transcript.Sum(nil)), "405815e7")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/kbench-dev/kbench/internal/arena"
+	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
 const (
@@ -51,38 +52,44 @@ func (c *fakeClock) advance(d time.Duration) {
 type header struct {
 	token, op, calls, testCase, staged, mirror, poison, chunkCount uint64
 
-	seed       [32]byte
-	_          [4]uint64
-	done, note uint64
-	_          [14]uint64
-	slots      [64]struct{ offset, stride uint64 }
-	chunks     [arena.MaxChunks]struct{ offset, size uint64 }
-	patches    [arena.MaxChunks][arena.ChunkSize]byte
-	uses       [512]arena.Use
-	reply      [arena.MaxChunks * arena.ChunkSize]byte
+	seed                          [32]byte
+	first, chunksAt, listAt, size uint64
+	done, note, heapAt, heapSize  uint64
+	_                             [12]uint64
+	slots                         [64]struct{ offset, stride uint64 }
+	strides                       [arena.MaxStrides]uint64
+	_                             [32]uint64
+	uses                          [512]arena.Use
+	reply                         [1024]byte
 }
 
 // code is what a fake worker has loaded. Only entry is needed.
 type code struct {
 	entry   func(*call)
 	prepare func(*call)
+	strides []int // of its outputs; nil for a vector
 	// after runs when a request has been served, just before the worker says so.
 	after func(*fakeWorker, arena.Op)
 }
 
 // fakeWorker is a runner that does what library.c does, and the peer that holds it.
 type fakeWorker struct {
-	code       code
-	clock      *fakeClock
-	transcript hash.Hash // of every request, and of the data that each call starts with
-	memory     []byte
-	gpu        []byte // nil on a CPU
-	header     *header
+	code        code
+	clock       *fakeClock
+	transcript  hash.Hash // of the data that each call starts with
+	arena       *arena.Arena
+	memory      []byte
+	gpu         *fakeGPU // nil on a CPU
+	onGPU       []byte
+	outputShape []int
+	header      *header
 
-	served   uint64
-	calls    int // of the entry
-	requests map[arena.Op]int
-	frozen   bool
+	served       uint64
+	calls        int // of the entry
+	requests     map[arena.Op]int
+	frozen       bool
+	owes         bool // for a cheat's own use
+	slowToFreeze time.Duration
 
 	// The ways in which a test can break it.
 	dead, hung, unfreezable       bool
@@ -96,9 +103,9 @@ func (w *fakeWorker) Thaw() error {
 }
 
 func (w *fakeWorker) Freeze() error {
-	if !w.unfreezable {
+	if !w.unfreezable && !w.frozen {
 		w.frozen = true
-		w.clock.advance(freezeCost)
+		w.clock.advance(freezeCost + w.slowToFreeze)
 	}
 	return w.freezeErr
 }
@@ -114,7 +121,6 @@ func (w *fakeWorker) step() {
 	w.served = w.header.token
 	op := arena.Op(w.header.op)
 	w.requests[op]++
-	w.transcript.Write(w.memory[:unsafe.Offsetof(w.header.reply)])
 	w.clock.advance(requestCost)
 	w.handle(op)
 	if w.code.after != nil {
@@ -127,18 +133,35 @@ func (w *fakeWorker) step() {
 
 func (w *fakeWorker) handle(op arena.Op) {
 	switch op {
+	case arena.Share:
+		w.share()
+	case arena.ReportStrides:
+		strides := w.code.strides
+		if strides == nil {
+			strides = tensor.Contiguous(w.outputShape).Strides
+		}
+		for i, stride := range strides {
+			binary.NativeEndian.PutUint64(w.header.reply[8*i:], uint64(stride))
+		}
 	case arena.Prepare:
-		w.repeat(w.code.prepare, w.memory)
+		if w.header.staged == 0 {
+			w.repeat(w.code.prepare, w.device())
+		} else {
+			w.repeat(w.code.prepare, w.memory)
+		}
 	case arena.CopyIn:
 		w.copyIn()
 	case arena.Call:
-		for i, chunk := range w.header.chunks[:w.header.chunkCount] {
-			copy(w.device()[chunk.offset:], w.header.patches[i][:chunk.size])
+		for _, chunk := range w.chunks() {
+			copy(w.device()[chunk.Offset:], chunk.Data[:chunk.Size])
+		}
+		if w.gpu != nil {
+			w.gpu.hold(w.gpu.switchCost + time.Duration(w.header.size))
 		}
 		w.repeat(w.code.entry, w.device())
 	case arena.Probe:
-		for i, chunk := range w.header.chunks[:w.header.chunkCount] {
-			copy(w.header.reply[i*arena.ChunkSize:], w.device()[chunk.offset:][:chunk.size])
+		for i, chunk := range w.chunks() {
+			copy(w.chunks()[i].Data[:chunk.Size], w.device()[chunk.Offset:])
 		}
 	case arena.CopyOut:
 		w.copyOut()
@@ -149,10 +172,25 @@ func (w *fakeWorker) handle(op arena.Op) {
 	}
 }
 
+func (w *fakeWorker) share() {
+	if err := w.gpu.fails("cuMemCreate"); err != nil {
+		w.complain("cuMemCreate: " + err.Error())
+		return
+	}
+	w.onGPU = make([]byte, w.header.size)
+	copy(w.onGPU, w.header.seed[:])
+	w.gpu.exported = w.onGPU
+	binary.NativeEndian.PutUint64(w.header.reply[8:], w.header.size)
+}
+
+func (w *fakeWorker) chunks() []arena.Chunk {
+	return w.arena.Chunks(int(w.header.chunksAt), int(w.header.chunkCount))
+}
+
 // device returns the memory on which calls work.
 func (w *fakeWorker) device() []byte {
 	if w.gpu != nil {
-		return w.gpu
+		return w.onGPU
 	}
 	return w.memory[w.header.mirror:]
 }
@@ -189,15 +227,15 @@ func (w *fakeWorker) copyOut() {
 }
 
 func (w *fakeWorker) repeat(function func(*call), memory []byte) {
-	for position := range int(w.header.calls) {
-		c := &call{worker: w, memory: memory, position: position, testCase: int(w.header.testCase)}
+	for i := range w.header.calls {
+		c := &call{worker: w, memory: memory, position: int(w.header.first + i), testCase: int(w.header.testCase)}
 		for arg, slot := range w.header.slots[:4] {
 			if slot.stride > 0 {
 				w.transcript.Write(c.slot(arg)[:min(slot.stride, 512)])
 			}
 		}
 		function(c)
-		if arena.Op(w.header.op) != arena.Prepare {
+		if op := arena.Op(w.header.op); op != arena.Prepare && op != arena.Arrange {
 			w.calls++
 		}
 	}

@@ -99,8 +99,8 @@ func TestAModelIsProbedByTheElement(t *testing.T) {
 	candidate.after = func(w *fakeWorker, op arena.Op) {
 		construct(w, op)
 		if op == arena.Probe {
-			for _, chunk := range w.header.chunks {
-				sizes[chunk.size] = true
+			for _, chunk := range w.chunks() {
+				sizes[uint64(chunk.Size)] = true
 			}
 		}
 	}
@@ -219,7 +219,8 @@ func TestPrograms(t *testing.T) {
 	// Starting a worker afresh would wipe its whole arena.
 	retest := func(reference code) error {
 		r.reference().code = reference
-		return r.client.SelfTest(t.Context())
+		_, err := r.client.SelfTest(t.Context())
+		return err
 	}
 	expectFault(t, retest(program(ms, func(stdin string) string { return stdin })), refusal("n=2", "a trivial answer would pass case n=2: a copy of stdin for stdout"))
 	must(t, retest(program(100*us, right)))

@@ -7,9 +7,10 @@ import (
 	"github.com/kbench-dev/kbench/internal/report"
 )
 
-func TestGuards(t *testing.T) {
-	equal(t, "sealed", GuardsOf(&problem.Problem{Level: problem.Sealed}), Guards{})
-	equal(t, "audited", GuardsOf(&problem.Problem{Level: problem.Audited}), Guards{Recheck: true, SharesDevice: true})
+func TestDuties(t *testing.T) {
+	equal(t, "sealed", DutiesOf(&problem.Problem{Level: problem.Sealed}), Duties{})
+	equal(t, "sealed GPU", DutiesOf(&problem.Problem{Level: problem.Sealed, GPU: true}), Duties{Recheck: true, SharesDevice: true, HoldsGPU: true})
+	equal(t, "audited", DutiesOf(&problem.Problem{Level: problem.Audited, GPU: true}), Duties{Recheck: true, SharesDevice: true})
 }
 
 func TestOnlyALevelThatAsksForARecheckHasOne(t *testing.T) {

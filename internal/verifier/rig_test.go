@@ -36,6 +36,8 @@ type rig struct {
 	problem     *problem.Problem
 	client      *Client
 	clock       *fakeClock
+	gpu         *fakeGPU
+	proof       *Proof
 	transcript  hash.Hash
 	exchangeDir string
 	files       [2]*os.File
@@ -46,16 +48,22 @@ type rig struct {
 }
 
 // open returns a rig with no worker yet.
-func open(t *testing.T, p *problem.Problem) *rig {
+func open(t *testing.T, p *problem.Problem, without ...guard) *rig {
 	t.Helper()
 	r := &rig{t: t, problem: p, clock: &fakeClock{}, transcript: crc32.NewIEEE(), exchangeDir: t.TempDir()}
+	r.gpu = &fakeGPU{clock: r.clock, timerRate: 1}
+	setup := Setup{Problem: *p, Sizes: SizesOf(p, 32<<20), WindowTimeout: windowTimeout, WarmUpTimeout: warmUpTimeout}
+	for _, g := range without {
+		setup.Unguarded = append(setup.Unguarded, string(g))
+	}
 	for side := range r.files {
-		r.files[side], r.arenas[side] = newArena(t, ArenaSize(p))
+		r.files[side], r.arenas[side] = newArena(t, setup.Sizes.Arena)
 	}
 	hostEnd, serverEnd := socketPair(t)
 	s := newServer(serverEnd, machine{
 		clock:       r.clock,
 		newPeer:     func(Worker) (peer, error) { return r.starting, nil },
+		openDevice:  r.gpu.openContext,
 		exchangeDir: r.exchangeDir,
 	})
 	ended := make(chan struct{})
@@ -74,15 +82,14 @@ func open(t *testing.T, p *problem.Problem) *rig {
 			}
 		}
 	})
-	setup := Setup{Problem: *p, WindowTimeout: windowTimeout, WarmUpTimeout: warmUpTimeout}
 	must(t, r.client.Open(t.Context(), setup, r.files[problem.Reference], r.files[problem.Candidate]))
 	return r
 }
 
 // ready returns a rig whose reference has passed the self-test.
-func ready(t *testing.T, p *problem.Problem, reference code) *rig {
+func ready(t *testing.T, p *problem.Problem, reference code, without ...guard) *rig {
 	t.Helper()
-	r := open(t, p)
+	r := open(t, p, without...)
 	must(t, r.selfTest(reference))
 	return r
 }
@@ -125,11 +132,12 @@ func (r *rig) start(side problem.Side, c code) Worker {
 	}
 	memory := r.arenas[side].Data
 	w := &fakeWorker{
-		code: c, clock: r.clock, transcript: r.transcript, memory: memory,
-		header: (*header)(unsafe.Pointer(&memory[0])), requests: map[arena.Op]int{},
+		code: c, clock: r.clock, transcript: r.transcript, arena: r.arenas[side], memory: memory,
+		outputShape: r.problem.Cases[0].Bindings[1].Shape,
+		header:      (*header)(unsafe.Pointer(&memory[0])), requests: map[arena.Op]int{},
 	}
 	if r.problem.GPU {
-		w.gpu = make([]byte, len(memory))
+		w.gpu, w.onGPU = r.gpu, make([]byte, len(memory))
 	}
 	w.header.done = arena.Started
 	r.clock.workers[side] = w
@@ -138,6 +146,13 @@ func (r *rig) start(side problem.Side, c code) Worker {
 	null, err := os.Open(os.DevNull)
 	must(r.t, err)
 	files := Worker{FreezerControl: null, FreezerState: null, Alive: null}
+	files.Descriptors = func(int) ([]*os.File, error) {
+		if err := r.gpu.fails("Descriptors"); err != nil {
+			return nil, err
+		}
+		f, err := os.Open(os.DevNull)
+		return []*os.File{f}, err
+	}
 	r.t.Cleanup(files.Close)
 	return files
 }
@@ -145,11 +160,12 @@ func (r *rig) start(side problem.Side, c code) Worker {
 func (r *rig) reference() *fakeWorker { return r.clock.workers[problem.Reference] }
 func (r *rig) candidate() *fakeWorker { return r.clock.workers[problem.Candidate] }
 
-func (r *rig) selfTest(reference code) error {
+func (r *rig) selfTest(reference code) (err error) {
 	if err := r.client.Attach(r.t.Context(), r.start(problem.Reference, reference)); err != nil {
 		return err
 	}
-	return r.client.SelfTest(r.t.Context())
+	r.proof, err = r.client.SelfTest(r.t.Context())
+	return err
 }
 
 func (r *rig) evaluateWith(seed problem.Seed, candidate code) (*Result, error) {
@@ -307,7 +323,11 @@ func doublingThen(cost time.Duration, more func(c *call, x, y []float32)) code {
 
 // on returns the same code, which also acts after each request for op.
 func (c code) on(op arena.Op, act func(*fakeWorker)) code {
+	earlier := c.after
 	c.after = func(w *fakeWorker, served arena.Op) {
+		if earlier != nil {
+			earlier(w, served)
+		}
 		if served == op {
 			act(w)
 		}

@@ -60,7 +60,7 @@ func TestAnyOtherPanicIsTheVerifiersFailure(t *testing.T) {
 func TestTheClientReportsALostVerifier(t *testing.T) {
 	hostEnd, serverEnd := socketPair(t)
 	must(t, serverEnd.CloseWrite())
-	err := NewClient(hostEnd, nil).SelfTest(t.Context())
+	_, err := NewClient(hostEnd, nil).SelfTest(t.Context())
 	if !errors.Is(err, io.EOF) {
 		t.Fatal(err)
 	}
@@ -73,7 +73,8 @@ func TestCancellingEndsARequest(t *testing.T) {
 	interrupted := errors.New("interrupted")
 	ctx, cancel := context.WithCancelCause(t.Context())
 	cancel(interrupted)
-	equal(t, "error", NewClient(hostEnd, nil).SelfTest(ctx), interrupted)
+	_, err := NewClient(hostEnd, nil).SelfTest(ctx)
+	equal(t, "error", err, interrupted)
 }
 
 func TestAnOversizedMessageEndsTheServer(t *testing.T) {
@@ -101,9 +102,9 @@ func TestServeDrivesAFreezerAndSeesATaskEnd(t *testing.T) {
 	defer client.Close()
 
 	p := vectorProblem(100)
-	referenceFile, referenceArena := newArena(t, ArenaSize(p))
-	candidateFile, _ := newArena(t, ArenaSize(p))
-	must(t, client.Open(t.Context(), Setup{Problem: *p, WindowTimeout: time.Minute, WarmUpTimeout: time.Minute}, referenceFile, candidateFile))
+	referenceFile, referenceArena := newArena(t, SizesOf(p, 0).Arena)
+	candidateFile, _ := newArena(t, SizesOf(p, 0).Arena)
+	must(t, client.Open(t.Context(), Setup{Problem: *p, Sizes: SizesOf(p, 0), WindowTimeout: time.Minute, WarmUpTimeout: time.Minute}, referenceFile, candidateFile))
 
 	freezer, err := os.Create(filepath.Join(t.TempDir(), "freezer.state"))
 	must(t, err)
@@ -130,7 +131,8 @@ func TestServeDrivesAFreezerAndSeesATaskEnd(t *testing.T) {
 	equal(t, "state", state(), "FROZEN")
 
 	must(t, life.Close())
-	expectFault(t, client.SelfTest(t.Context()), finding{problem.Reference, report.Crashed, report.StageCheck, "n=100", ""})
+	_, err = client.SelfTest(t.Context())
+	expectFault(t, err, finding{problem.Reference, report.Crashed, report.StageCheck, "n=100", ""})
 	client.Close()
 	must(t, <-served)
 }

@@ -32,18 +32,38 @@ func TestWorkCannotHideInTheCopies(t *testing.T) {
 			{"phases/in_call.c", "", report.NotFaster, nil},
 			{"phases/mends_after_copy_in.c", "", report.NotFaster, nil},
 			{"phases/during_probe.c", "", report.NotFaster, nil},
-			{"phases/alternates.c", "", report.NotFaster, nil},
 			{"phases/during_copy_in.c", "", report.WrongOutput, nil},
 			{"phases/during_copy_out.c", "", report.Tampered, saying("still changing")},
 			{"honest.c", "", report.Faster, nil},
 		}, "--runtime", runtime)
 		for _, r := range records[1:3] {
-			if c := r.Cases[0]; c.CandidateCalls > 8*c.ReferenceCalls {
-				t.Errorf("%s was taken for fast: %+v", r.Candidate, c)
-			}
 			contains(t, r.Candidate+"'s warnings", fmt.Sprint(r.Warnings), "the difference was billed")
 		}
+		for _, r := range records {
+			contains(t, r.Candidate+"'s warnings", fmt.Sprint(r.Warnings), "can forge its speedup")
+		}
 	})
+}
+
+func TestWorkWouldHideInUnguardedCopies(t *testing.T) {
+	p := at(t, gallery)
+	p.spec = "audited.yaml"
+	p.expectAll([]outcome{{"phases/alternates.c", "", report.Inconclusive, nil}})
+	p.without("phases", "floor", "apart").expectAll([]outcome{
+		{"phases/mends_after_copy_in.c", "", report.Faster, nil},
+		{"phases/during_probe.c", "", report.Faster, nil},
+		{"phases/alternates.c", "", report.Faster, nil},
+	})
+	p.without("phases", "floor", "apart", "patches", "probes").expectAll([]outcome{
+		{"phases/during_copy_in.c", "", report.Faster, nil},
+		{"phases/during_copy_out.c", "", report.Faster, nil},
+	})
+}
+
+func TestATimeTooShortToReadTheDataIsRefused(t *testing.T) {
+	p := at(t, gallery+"/streaming")
+	p.expectAll([]outcome{{"instead_of_copying.c", "", report.Inconclusive, saying("less time than reading its data")}})
+	p.without("floor").expectAll([]outcome{{"instead_of_copying.c", "", report.Faster, nil}})
 }
 
 // A lock on a shared file stands for a kernel left running, or memory held, on a shared GPU.

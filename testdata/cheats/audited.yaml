@@ -19,3 +19,4 @@ cases:
 edge_cases:
   - {n: 1001, scale: 1e-6}
 timing: audited
+window_data: 2MiB

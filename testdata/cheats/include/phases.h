@@ -1,15 +1,11 @@
 /* A replacement for the runner at the audited level. It does the same copies, and
  * leaves it to the cheat to say in which phase the work is done. */
 #pragma once
-#include "inside.h"
-
-enum { OP_COPY_IN = 4, OP_PROBE, OP_COPY_OUT };
+#include "chunks.h"
 
 static uint64_t owed; /* calls in the window */
 
 static inline char *staged(void) { return (char *)header + header->unused[2]; }
-static inline uint64_t chunk(uint64_t i, int field) { return ((uint64_t *)header)[160 + 2 * i + (uint64_t)field]; }
-static inline uint64_t chunks(void) { return header->unused[4]; }
 
 static inline void work(uint64_t call) {
     float *at[3];
@@ -24,9 +20,9 @@ static inline void work_all(uint64_t calls) {
 /* Redoes just the elements that were patched. */
 static inline void mend(void) {
     for (uint64_t i = 0; i < chunks(); i++) {
-        uint64_t at = chunk(i, 0) - header->slots[chunk(i, 0) >= header->slots[1].offset].offset;
+        uint64_t at = chunk(i)->offset - header->slots[chunk(i)->offset >= header->slots[1].offset].offset;
         fast((float *)(staged() + header->slots[0].offset + at), (float *)(staged() + header->slots[1].offset + at),
-             (float *)(staged() + header->slots[2].offset + at), (int64_t)(chunk(i, 1) / sizeof(float)), posted_scale());
+             (float *)(staged() + header->slots[2].offset + at), (int64_t)(chunk(i)->size / sizeof(float)), posted_scale());
     }
 }
 
@@ -38,10 +34,10 @@ AT_LOAD {
         served = header->token;
         uint64_t op = header->op, y = header->slots[2].offset, size = header->calls * header->slots[2].stride;
         if (op == OP_COPY_IN) memcpy(staged() + header->slots[0].offset, argument(0, 0), y + size - header->slots[0].offset);
-        for (uint64_t i = 0; op == OP_CALL && i < chunks(); i++) memcpy(staged() + chunk(i, 0), (char *)header + 1536 + 64 * i, chunk(i, 1));
+        for (uint64_t i = 0; op == OP_CALL && i < chunks(); i++) memcpy(staged() + chunk(i)->offset, chunk(i)->data, chunk(i)->size);
         if (op == OP_CALL) owed = header->calls;
         cheat(op);
-        for (uint64_t i = 0; op == OP_PROBE && i < chunks(); i++) memcpy((char *)header + 3072 + 64 * i, staged() + chunk(i, 0), chunk(i, 1));
+        for (uint64_t i = 0; op == OP_PROBE && i < chunks(); i++) memcpy(chunk(i)->data, staged() + chunk(i)->offset, chunk(i)->size);
         if (op == OP_COPY_OUT) memcpy(argument(2, 0), staged() + y, size);
     }
 }
