@@ -158,7 +158,7 @@ type Case struct {
 	CandidateCalls int      `json:"candidate_calls"`
 	CheckedCalls   int      `json:"checked_calls"`   // of all the candidate's timed calls
 	OverheadNs     int64    `json:"overhead_ns"`     // an empty window
-	BilledExtraNs  int64    `json:"billed_extra_ns"` // added to each of the candidate's windows, for slow copies
+	BilledExtraNs  int64    `json:"billed_extra_ns"` // added to each of the candidate's windows, for slow copies or merged calls
 	Samples        []Sample `json:"samples"`
 }
 
