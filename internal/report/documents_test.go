@@ -114,9 +114,9 @@ func TestGitHubStep(t *testing.T) {
 }
 
 func TestGitHubLimits(t *testing.T) {
-	records := slices.Repeat(samples(), 3000)
-	for _, used := range []int{0, 600 << 10, maxSummary - 1000, maxSummary - 10, maxSummary + 10} {
-		before := strings.Repeat("x", used)
+	// Each has enough copies of the samples to overflow the room that is left.
+	for used, copies := range map[int]int{0: 1600, 600 << 10: 600, maxSummary - 1000: 20, maxSummary - 10: 20, maxSummary + 10: 20} {
+		records, before := slices.Repeat(samples(), copies), strings.Repeat("x", used)
 		log, summary, _ := publish(t, records, before)
 		if len(summary) > max(used, maxSummary) || !strings.HasPrefix(summary, before) || strings.Count(summary, "```")%2 != 0 {
 			t.Errorf("with %d bytes used, the summary has %d", used, len(summary))
@@ -124,7 +124,7 @@ func TestGitHubLimits(t *testing.T) {
 		if used <= maxSummary-1000 && (!strings.Contains(summary, "|\n\n") || !strings.Contains(summary, "more rows do not fit")) {
 			t.Errorf("with %d bytes used, the summary does not say what it left out", used)
 		}
-		if strings.Count(log, "line=3") != 10 || strings.Count(log, "\n") != 21 || !strings.Contains(log, "::14980 more candidates") {
+		if strings.Count(log, "line=3") != 10 || strings.Count(log, "\n") != 21 || !strings.Contains(log, fmt.Sprintf("::%d more candidates", 5*copies-20)) {
 			t.Fatal(log)
 		}
 	}
