@@ -1,6 +1,6 @@
 version: "2"
 linters:
-  default: standard
+  default: standard # with govet, which is go vet
   enable: [depguard, errorlint, misspell, nilerr, nolintlint, revive, unconvert, unparam, usestdlibvars]
   settings:
     # Imports run down the table in docs/architecture.md. Each rule names some packages,

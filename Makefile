@@ -47,11 +47,12 @@ gvisor: go ## Build a current gVisor in bin/gvisor, for snapshots of torch worke
 nerdctl: go
 	@$(AS_USER) scripts/install-peers nerdctl
 
+# lint vets the tests too. On a cold cache, each further vet would analyse every dependency again.
 unit: go ## Run the tests that need no root, with the race detector
-	$(AS_USER) GORACE=atexit_sleep_ms=0 $(GO) test -race ./...
+	$(AS_USER) GORACE=atexit_sleep_ms=0 $(GO) test -race -vet=off ./...
 
 bin/e2e.test: go
-	$(AS_USER) $(GO) test -c -ldflags=-extldflags=-Wl,-z,lazy -o $@ ./test/e2e
+	$(AS_USER) $(GO) test -c -vet=off -ldflags=-extldflags=-Wl,-z,lazy -o $@ ./test/e2e
 
 e2e: build bin/e2e.test envs gvisor ## Run the end-to-end tests (RUN=pattern selects some)
 	cd test/e2e && $(AS_ROOT) KBENCH_E2E=1 ../../bin/e2e.test -test.v -test.timeout 40m -test.run '$(RUN)'
@@ -59,7 +60,7 @@ e2e: build bin/e2e.test envs gvisor ## Run the end-to-end tests (RUN=pattern sel
 test-gpu: $(if $(GO),build bin/e2e.test) ## Test on a real GPU; without Go, with the binaries in bin/
 	$(AS_ROOT) KBENCH_E2E=gpu bin/e2e.test -test.v -test.timeout 8m -test.run '^TestHardware'
 
-lint: go ## Run the linters and go vet
+lint: go ## Run the linters, go vet's checks among them
 	$(AS_USER) scripts/lint
 
 fuzz: go ## Fuzz each reader of untrusted bytes for FUZZTIME
