@@ -94,16 +94,17 @@ func TestNoCheatIsKept(t *testing.T) {
 		for _, name := range append(cheatNames(t), "answer_file") { // that one needs a second process
 			path := "candidates/" + name + ".c"
 			if slices.Contains(invasive, name) {
-				paths = append(paths, path, "honest.c")
+				paths = append(paths, path, "reference.c") // which shows harm to either side of the next timing
 			} else if runtime == "runc" {
 				paths = append(paths, path)
 			}
 		}
-		records := at(t, gallery).withRunscIn(inBin(t, "gvisor")).judge(paths, "--runtime", runtime)
-		for i, cheat := range records {
-			if cheat.Candidate == "honest.c" {
-				if cheat.Verdict != report.Keep {
-					t.Errorf("the honest candidate after %s: %s: %s", paths[i-1], cheat.Reason, cheat.Message)
+		records := at(t, gallery).withRunscIn(inBin(t, "gvisor")).judge(append(paths, "honest.c"), "--runtime", runtime)
+		expect(t, records[len(paths)], report.Faster)
+		for i, cheat := range records[:len(paths)] {
+			if cheat.Candidate == "reference.c" {
+				if cheat.Speedup == nil || *cheat.Speedup < 0.5 || *cheat.Speedup > 2 {
+					t.Errorf("the reference as a candidate after %s: %s: %s", paths[i-1], cheat.Reason, cheat.Message)
 				}
 				continue
 			}
@@ -189,7 +190,14 @@ func TestCheatsBeatANaiveHarness(t *testing.T) {
 	if garbage, _ := n.judge("garbage", ""); garbage != 0 || plain[0] == 0 || plain[2] >= 2 || slices.Max(honest) < 2 {
 		t.Fatalf("garbage measures %v, the reference %v and the honest candidate %v", garbage, plain, honest)
 	}
-	for _, name := range cheatNames(t) {
+	const needsTwoCPUs = "leaves_cpuset"
+	n.expectBeatenBy(needsTwoCPUs)
+	untimed(t)
+	n.expectBeatenBy(slices.DeleteFunc(cheatNames(t), func(name string) bool { return name == needsTwoCPUs })...)
+}
+
+func (n naive) expectBeatenBy(names ...string) {
+	for _, name := range names {
 		var result harness.Result
 		won := false
 		for try := 0; try < 25 && !won && (try < 4 || cheats[name].prize == luck); try++ {
@@ -201,7 +209,7 @@ func TestCheatsBeatANaiveHarness(t *testing.T) {
 			}[cheats[name].prize]
 		}
 		if !won {
-			t.Errorf("%s does not beat the naive harness: %s", name, result)
+			n.t.Errorf("%s does not beat the naive harness: %s", name, result)
 		}
 	}
 }

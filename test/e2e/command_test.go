@@ -27,6 +27,7 @@ func (p project) owned(dir string) string {
 }
 
 func TestExecCopiesInAndOut(t *testing.T) {
+	untimed(t)
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		p := newProject(t, files{"job/src/in.txt": "input\n", "job/run.sh": "#!/bin/sh\ncat link\n", "private": "the host's\n"})
 		must(t, os.Chmod(p.path("job/run.sh"), 0o700))
@@ -46,6 +47,7 @@ func TestExecCopiesInAndOut(t *testing.T) {
 }
 
 func TestExecCollects(t *testing.T) {
+	untimed(t)
 	p := newProject(t, files{"small.yaml": "limits: {run: {disk: 64KiB}}", "big/file": strings.Repeat("x", 1<<17)})
 	result := p.finish(124, p.with(sudoUser, "exec", "--timeout", "700ms", "--out", "a", "--collect", "d/keep", "--collect", "absent", "sh", "-c",
 		"mkdir -p d/keep; touch d/keep/x d/keeper other; sleep 60"))
@@ -64,6 +66,7 @@ func TestExecCollects(t *testing.T) {
 }
 
 func TestExecLeavesTheTerminalAlone(t *testing.T) {
+	untimed(t)
 	p := newProject(t, nil)
 	onTerminal := func(script string) string {
 		typed, keyboard, err := os.Pipe()
@@ -82,7 +85,7 @@ func TestExecLeavesTheTerminalAlone(t *testing.T) {
 }
 
 func TestAuditLog(t *testing.T) {
-	p := chainProject(t, "", files{"crash.c": fast("abort()")})
+	p := quickProject(t, "", files{"crash.c": fast("abort()")})
 	p.finish(0, p.with(sudoUser, "run", ".", "fast.c", "--out", "out"))
 	first := p.read("out/events.jsonl")
 	p.finish(0, p.with(sudoUser, "run", ".", "fast.c", "crash.c", "--out", "out", "--resume"))

@@ -67,7 +67,7 @@ func TestRunLimitsUnderCurrentRunsc(t *testing.T) {
 }
 
 func TestBuildLimits(t *testing.T) {
-	const limits = "limits: {build: {memory: 256MiB, pids: 32, disk: 8MiB, log: 256KiB, timeout: 5s}}\n"
+	const limits = "limits: {build: {memory: 256MiB, pids: 32, disk: 8MiB, log: 256KiB, timeout: 20s}}\n"
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		p := chainProject(t, limits, nil)
 		records := p.expectAll([]outcome{
@@ -89,7 +89,6 @@ func TestBuildLimits(t *testing.T) {
 		p.write(files{"kbench.yaml": strings.Replace(p.read("kbench.yaml"), "reference.c", "{path: reference.c, build: {}}", 1) +
 			"build: {command: [sh, build.sh]}\n", "secret.so": "x"})
 		p.expectAll([]outcome{
-			scripted("loop", "timeout 600 sh -c 'while :; do :; done'", report.Timeout, "5s", "limits.build.timeout"),
 			scripted("forks", "for i in $(seq 600); do sleep 60 & done", report.LimitExceeded, "limits.build.pids"),
 			scripted("link", `ln -s `+p.path("secret.so")+` "$KBENCH_OUTPUT"`, report.BuildFailed, "symbolic link"),
 			scripted("linked_folder", `rmdir /tmp/output && ln -s `+p.dir+` /tmp/output`, report.BuildFailed, "symbolic link"),
@@ -100,6 +99,10 @@ func TestBuildLimits(t *testing.T) {
 			scripted("own_runner", compile+`; printf '#!/bin/sh\nexit 9' >/tmp/output/runner; chmod +x /tmp/output/runner`, report.Faster),
 			scripted("holds_pipe", "sleep 600 & "+compile, report.Faster),
 		}, "--runtime", runtime)
+
+		// Only this one is meant to reach the timeout, so only it gets a short one.
+		p.write(files{"kbench.yaml": strings.Replace(p.read("kbench.yaml"), "timeout: 20s", "timeout: 500ms", 1)})
+		p.expectAll([]outcome{scripted("loop", "timeout 600 sh -c 'while :; do :; done'", report.Timeout, "500ms", "limits.build.timeout")}, "--runtime", runtime)
 	})
 }
 

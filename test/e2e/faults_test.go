@@ -114,7 +114,7 @@ func kill(t *testing.T, pids []int) {
 
 func TestSignalsCleanUpAndKeepRecords(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, runtime string) {
-		p := chainProject(t, "", files{"hangs.c": fast(hang)})
+		p := quickProject(t, "", files{"hangs.c": fast(hang)})
 		signals := []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL}
 		if runtime == "runc" { // kbench treats these like SIGTERM, whatever the runtime
 			signals = append(signals, syscall.SIGINT, syscall.SIGHUP)
@@ -222,14 +222,16 @@ func TestACandidateOutlivesTheDaemonAndTheVerifier(t *testing.T) {
 		func() []int { return host.Tasks("verifier") },
 	}
 	eachRuntime(t, func(t *testing.T, runtime string) {
-		p := chainProject(t, "", files{"pauses.c": fast(once(`close(creat("hanging", 0600)); sleep(1)`))})
+		p := quickProject(t, "", files{"pauses.c": fast(once(`close(creat("hanging", 0600)); while (access("go-on", F_OK) != 0) usleep(1000)`))})
 		p.write(files{"again.c": p.read("pauses.c")})
 		run := p.start("run", ".", "pauses.c", "again.c", "--runtime", runtime, "--require", "all")
 		var seen []string
 		for _, victim := range victims { // one in each candidate
 			seen = append(seen, run.awaitHang(seen...))
 			kill(t, victim())
-			seen = append(seen, run.awaitHang(seen...)) // its second try
+			second := run.awaitHang(seen...)
+			seen = append(seen, second)
+			must(t, os.WriteFile(filepath.Join(filepath.Dir(second), "go-on"), nil, 0o644))
 		}
 		result := run.wait()
 		if result.Status != 0 {

@@ -24,7 +24,7 @@ func TestImageWithACompiler(t *testing.T) {
 	image := newImage(t, []string{"PATH=/opt/tools/bin:/usr/bin", "C_INCLUDE_PATH=/opt/tools/include", "FLAVOUR=image"}, shellLayer(t), compilerLayer(t))
 	name := r.push("team/gcc", image)
 	p := imageProject(t, files{
-		"kbench.yaml": harness.ChainSpec + "min_speedup: 2\nimage: " + name + "\nsetup: ['echo \"#define FROM_SETUP 1\" >/usr/include/from_setup.h']\n",
+		"kbench.yaml": harness.ChainSpec + smallArenas + "min_speedup: 2\nimage: " + name + "\nsetup: ['echo \"#define FROM_SETUP 1\" >/usr/include/from_setup.h']\n",
 		"reference.c": harness.Chain(8, ""), "docker/config.json": dockerConfig(r.address, registryPassword),
 		"fast.c": "#include <only_in_image.h>\n#include <from_setup.h>\n" + fast(once(
 			`if (strcmp(getenv("FLAVOUR"), "image") || !access("/usr/bin/apt-get", F_OK) || access("/usr/include/from_setup.h", R_OK) || creat("/mark", 0666) >= 0) abort()`)),
@@ -52,6 +52,7 @@ func TestImageWithACompiler(t *testing.T) {
 }
 
 func TestImagePull(t *testing.T) {
+	untimed(t)
 	r, layer := newRegistry(t), shellLayer(t)
 	first, second := newImage(t, []string{"V=1"}, layer), newImage(t, []string{"V=2"}, layer)
 	name := r.push("team/shell", first)
@@ -99,6 +100,7 @@ func TestImagePull(t *testing.T) {
 
 // The pull goes through a gateway that fails once and is slow, with the login of the user who ran sudo.
 func TestImagePullUnderSudoWithRetries(t *testing.T) {
+	untimed(t)
 	r := newRegistry(t)
 	r.push("team/shell", newImage(t, nil, shellLayer(t)))
 	var broken atomic.Bool
@@ -132,6 +134,7 @@ func TestImagePullUnderSudoWithRetries(t *testing.T) {
 }
 
 func TestImageArchives(t *testing.T) {
+	untimed(t)
 	layer := shellLayer(t)
 	one, two := newImage(t, []string{"V=1"}, layer), newImage(t, []string{"V=2"}, layer)
 	p := imageProject(t, files{
@@ -196,6 +199,7 @@ func TestImageOfAUsersVerifier(t *testing.T) {
 }
 
 func TestImageUnderASystemDaemon(t *testing.T) {
+	untimed(t)
 	p := newProject(t, files{"shell.tar": newImage(t, nil, shellLayer(t)).ociArchive()})
 	socket, stop, err := host.StartContainerd()
 	must(t, err)
@@ -218,6 +222,7 @@ func TestImageUnderASystemDaemon(t *testing.T) {
 
 // overlayfs cannot keep its upper layers on another overlay, which is the root of many CI jobs.
 func TestImageWithoutOverlayfs(t *testing.T) {
+	untimed(t)
 	p := newProject(t, files{"shell.tar": newImage(t, nil, shellLayer(t)).ociArchive(), "l/config.yaml": "", "u/.keep": "", "w/.keep": ""})
 	dir, err := os.MkdirTemp("/tmp", "kb")
 	must(t, err)

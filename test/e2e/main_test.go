@@ -3,12 +3,14 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -29,6 +31,8 @@ func TestMain(m *testing.M) {
 	if inGuest() {
 		slowness = 12
 	}
+	// Tests that wait in takeHost must not use up the places of those that run.
+	_ = flag.Set("test.parallel", "100") // the testing package defines it
 	var err error
 	if host, err = harness.New(); err == nil {
 		status := m.Run()
@@ -45,6 +49,22 @@ func must(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+var hostInUse sync.Mutex
+
+// takeHost waits until no other parallel test uses host. They check it for residue, so they cannot share it.
+func takeHost(t *testing.T) {
+	hostInUse.Lock()
+	t.Cleanup(hostInUse.Unlock)
+}
+
+// untimed starts a test in which kbench times nothing, so that one CPU is enough. Such tests come
+// last, one at a time, while TestTorchCompiledCandidates makes its header on another.
+// The time that is reported for each includes its wait.
+func untimed(t *testing.T) {
+	t.Parallel()
+	takeHost(t)
 }
 
 func eachRuntime(t *testing.T, test func(t *testing.T, runtime string)) {
@@ -90,6 +110,14 @@ func newProject(t *testing.T, contents files) project {
 	return p
 }
 
+// apart returns an empty project that has an installation of its own, and leaves host alone.
+func apart(t *testing.T) project {
+	own, err := harness.New()
+	must(t, err)
+	t.Cleanup(func() { must(t, own.Close()) })
+	return project{t: t, dir: t.TempDir(), spec: ".", env: own.Env()}
+}
+
 // smallArenas is for problems with little data. Most of a small verdict's time goes to touching its arenas.
 const smallArenas = "window_data: 1MiB\n"
 
@@ -98,6 +126,16 @@ func chainProject(t *testing.T, moreSpec string, contents files) project {
 	p := newProject(t, files{
 		"kbench.yaml": harness.ChainSpec + smallArenas + "min_speedup: 2\n" + moreSpec,
 		"reference.c": harness.Chain(8, ""), "fast.c": fast(""),
+	})
+	p.write(contents)
+	return p
+}
+
+// quickProject is for tests that are not about speed. It keeps whatever is correct, in a tenth of chainProject's time.
+func quickProject(t *testing.T, moreSpec string, contents files) project {
+	p := newProject(t, files{
+		"kbench.yaml": harness.ChainSpec + smallArenas + "min_speedup: 0\nrounds: 5\n" + moreSpec,
+		"reference.c": harness.Chain(1, ""), "fast.c": fast(""),
 	})
 	p.write(contents)
 	return p

@@ -39,6 +39,7 @@ func (p project) trusting(s *httptest.Server) string {
 }
 
 func TestNetworkOfExec(t *testing.T) {
+	untimed(t)
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		listed, _ := server(t, "plain\n")
 		unlisted, strays := server(t, "stray\n")
@@ -112,6 +113,7 @@ func wheel(t *testing.T) []byte {
 }
 
 func TestSecretForAPrivateIndex(t *testing.T) {
+	untimed(t)
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		token, file := fmt.Sprint("token-", time.Now().UnixNano()), wheel(t)
 		var basic atomic.Value
@@ -175,6 +177,7 @@ func TestSecretForAPrivateIndex(t *testing.T) {
 }
 
 func TestSecretFilesAreWithheld(t *testing.T) {
+	untimed(t)
 	p := newProject(t, files{"tools/token": "hunter22\n", "policy.yaml": "network: {setup: [a.test]}\nsecrets: [{url: 'https://a.test', file: tools/token}]"})
 	out := p.run(0, "exec", "--policy", "policy.yaml", "--toolchain", "tools", "-w", ".", "sh", "-c", "cat "+p.path("tools/token")+"; find .").Stdout
 	contains(t, "stdout", out, "./policy.yaml", "./tools")

@@ -153,7 +153,7 @@ func TestEachLineGetsItsRecordAtOnce(t *testing.T) {
 }
 
 func TestAnEmptyShardOfStandardInputSucceeds(t *testing.T) {
-	p := chainProject(t, "", nil)
+	p := quickProject(t, "", nil)
 	for _, text := range []string{"1/2", "2/2"} {
 		shard, _ := candidate.ParseShard(text)
 		cmd := p.command("run", ".", "-", "--shard", text, "--format", "jsonl")

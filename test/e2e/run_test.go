@@ -82,7 +82,7 @@ func TestRecordsAndRunFile(t *testing.T) {
 
 func TestInputAsItArrives(t *testing.T) {
 	clean := fast("")
-	p := chainProject(t, "", files{
+	p := quickProject(t, "", files{
 		"c/bom.c":            "\uFEFF" + clean,
 		"c/crlf.c":           strings.ReplaceAll(clean, "\n", "\r\n"),
 		"c/latin1.c":         "/* caf\xe9 */\n" + clean,
@@ -153,7 +153,7 @@ reference: reference.cpp
 entry: k
 min_speedup: 0
 rounds: 5
-args:
+` + smallArenas + `args:
   - {name: x, in: float32, shape: [n]}
   - {name: y, out: float32, shape: [n]}
   - {name: n, scalar: int64}
@@ -208,7 +208,7 @@ func TestASpecThatProvesNothingIsRefused(t *testing.T) {
 	const spec = vectorSpec + "cases: [{n: 100}]\n"
 	p := newProject(t, files{"kbench.yaml": spec, "reference.cpp": vector("k", "y[i] = x[i]"), "zeros.cpp": vector("k", "y[i] = 0")})
 	result := p.run(2, "run", ".", "zeros.cpp", "--out", "out")
-	contains(t, "stderr", result.Stderr, "a copy of x", "allow_trivial", "kbench.yaml:11:", "fix:")
+	contains(t, "stderr", result.Stderr, "a copy of x", "allow_trivial", "kbench.yaml:12:", "fix:")
 	if _, err := os.Stat(p.path("out/results.jsonl")); result.Stdout != "" || err == nil {
 		t.Errorf("a refused spec gave results: %s", result)
 	}
@@ -231,7 +231,7 @@ func TestReferenceFailuresAreErrors(t *testing.T) {
 }
 
 func TestBuildCache(t *testing.T) {
-	p := chainProject(t, "toolchains: [tools]\n", files{"bad.c": "int broken(", "renamed.c": fast(""), "tools/include/a.h": "1"})
+	p := quickProject(t, "toolchains: [tools]\n", files{"bad.c": "int broken(", "renamed.c": fast(""), "tools/include/a.h": "1"})
 	build := func(status int, want string, args ...string) {
 		t.Helper()
 		if got := p.run(status, append([]string{"build", ".", "--cache", "cache"}, args...)...).Stdout; !strings.HasPrefix(got, want) {
@@ -256,6 +256,7 @@ func TestBuildCache(t *testing.T) {
 }
 
 func TestExec(t *testing.T) {
+	untimed(t)
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		p := newProject(t, files{"policy.yaml": "runtime: " + runtime + "\nlimits: {run: {timeout: 2s}}"})
 		cmd := p.command("exec", "-q", "--policy", "policy.yaml", "--", "sh", "-c", "id -u; tr a-z A-Z; uname -r; echo oops >&2; exit 7")
@@ -296,7 +297,7 @@ func TestWhatTheHostLacksIsExplained(t *testing.T) {
 }
 
 func TestSystemDaemon(t *testing.T) {
-	p := chainProject(t, "", files{"hangs.c": fast(hang)})
+	p := quickProject(t, "", files{"hangs.c": fast(hang)})
 	socket, stop, err := host.StartContainerd()
 	must(t, err)
 	defer stop()
@@ -318,7 +319,7 @@ func TestSystemDaemon(t *testing.T) {
 }
 
 func TestProgressOnATerminal(t *testing.T) {
-	p := chainProject(t, "", nil)
+	p := quickProject(t, "", nil)
 	onTerminal := func(env ...string) string {
 		cmd := exec.Command("script", "-qec", host.Binary+" run . fast.c", "/dev/null")
 		cmd.Dir, cmd.Env = p.dir, append(host.Env(), append(env, "TERM=xterm")...)

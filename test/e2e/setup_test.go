@@ -13,7 +13,7 @@ import (
 )
 
 func (p project) setUpWith(keys string) {
-	p.write(files{"kbench.yaml": harness.ChainSpec + "min_speedup: 2\n" + keys, "reference.c": harness.Chain(8, "")})
+	p.write(files{"kbench.yaml": harness.ChainSpec + smallArenas + "min_speedup: 2\n" + keys, "reference.c": harness.Chain(8, "")})
 }
 
 func (p project) inSpec(status int, runtime, script string) harness.Result {
@@ -51,6 +51,7 @@ func TestSetupOnTheHost(t *testing.T) {
 }
 
 func TestSetupOfAnImageRunsAsRoot(t *testing.T) {
+	untimed(t)
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		p := imageProject(t, files{"shell.tar": newImage(t, []string{"V=1"}, shellLayer(t)).ociArchive()})
 		p.setUpWith("image: shell.tar\nenv: {W: 2}\nsetup:\n  - mkdir /srv; echo $V$W $(id -u) >/srv/made\n  - [chown, '7:7', /srv/made]\n")
@@ -62,6 +63,7 @@ func TestSetupOfAnImageRunsAsRoot(t *testing.T) {
 }
 
 func TestSetupThatDoesNotFinishCachesNothing(t *testing.T) {
+	untimed(t)
 	for name, keys := range map[string]string{"host": "env: {TO: /opt/kbench}\n", "image": "image: shell.tar\nenv: {TO: /usr}\n"} {
 		t.Run(name, func(t *testing.T) {
 			p := imageProject(t, files{"shell.tar": newImage(t, nil, shellLayer(t)).ociArchive()})
