@@ -64,7 +64,7 @@ e2e: build unguarded bin/e2e.test envs gvisor ## Run the end-to-end tests (RUN=p
 test-gpu: $(if $(GO),build bin/e2e.test) ## Test on a real GPU; without Go, with the binaries in bin/
 	$(AS_ROOT) KBENCH_E2E=gpu bin/e2e.test -test.v -test.timeout 8m -test.run '^TestHardware'
 
-lint: go ## Run the linters, go vet's checks among them
+lint: go ## Run the linters and go vet
 	$(AS_USER) scripts/lint
 
 fuzz: go ## Fuzz each reader of untrusted bytes for FUZZTIME
