@@ -97,8 +97,14 @@ func (a *Arena) Wipe() {
 
 func (a *Arena) word(at int) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Pointer(&a.Data[at])) }
 
-// Post writes a request. The worker must be frozen or waiting.
+// Post writes a request, and publishes it. The worker must be frozen or waiting.
 func (a *Arena) Post(r Request) {
+	a.Write(r)
+	a.Publish()
+}
+
+// Write is the slow part of Post. A waiting worker goes on waiting.
+func (a *Arena) Write(r Request) {
 	var staged uint64
 	if r.Staged {
 		staged = 1
@@ -127,6 +133,10 @@ func (a *Arena) Post(r Request) {
 	}
 	copy(a.Chunks(r.ChunksAt, len(r.Chunks)), r.Chunks)
 	copy(a.Data[opAt:], a.header[opAt:replyAt])
+}
+
+// Publish lets the worker serve the request that was written last.
+func (a *Arena) Publish() {
 	a.token++
 	a.put(tokenAt, a.token)
 	a.word(tokenAt).Store(a.token)

@@ -75,15 +75,12 @@ func (d *driver) lastPhase(r arena.Request, l limit) (time.Duration, error) {
 	return d.finishFrozen(start, l)
 }
 
-// post is for a frozen worker whose time is taken by a GPU's timer. thawAndAwait follows it.
-func (d *driver) post(r arena.Request) {
+// serveWritten has the worker serve the request that its arena holds, for when a GPU's timer is the
+// clock. It returns as soon as there is an answer. finishFrozen must follow, and inspects that.
+func (d *driver) serveWritten(l limit) (time.Duration, error) {
 	d.maySleep = false
-	d.arena.Post(r)
-}
-
-// thawAndAwait returns as soon as there is an answer. finishFrozen must follow, and inspects that.
-func (d *driver) thawAndAwait(l limit) (time.Duration, error) {
 	start := d.clock.Now()
+	d.arena.Publish()
 	if err := d.peer.Thaw(); err != nil {
 		return 0, d.explainFreezer(err)
 	}

@@ -12,6 +12,7 @@ const (
 	guardRunner    guard = "runner"    // the runner's own cost per call is conceded
 	guardArrange   guard = "arrange"   // a slow Arrange counts against the lower bound
 	guardList      guard = "list"      // a listed output must lie where an output may
+	guardFreezer   guard = "freezer"   // a candidate is frozen; without it, its threads can play kernels that nothing stops
 	guardHeartbeat guard = "heartbeat" // time for which a candidate takes the GPU around its window is billed
 	guardDigest    guard = "digest"    // outputs on a GPU must not change once the clock has stopped
 	guardPatches   guard = "patches"   // inputs are partly wrong until their call
@@ -21,3 +22,9 @@ const (
 )
 
 func (s *server) has(g guard) bool { return !slices.Contains(s.setup.Unguarded, string(g)) }
+
+// neverFrozen is a peer with guardFreezer off.
+type neverFrozen struct{ peer }
+
+func (neverFrozen) Freeze() error         { return nil }
+func (neverFrozen) Frozen() (bool, error) { return true, nil }

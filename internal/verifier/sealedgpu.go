@@ -28,14 +28,14 @@ func (*sealedGPU) runRequest(w *window, side problem.Side, selected selection, c
 	}
 	live := w.list(side, selected.n)
 	list := slices.Clone(live)
+	d.arena.Write(call)
 	// The worker stays frozen meanwhile, or it could queue its whole window behind the last input.
-	d.post(call)
 	filled, err := watched(s.onDevice.device, func() error { return w.place(side, selected) })
 	if err != nil {
 		return t, err
 	}
 
-	if t.awaited, err = d.thawAndAwait(l); err != nil {
+	if t.awaited, err = d.serveWritten(l); err != nil {
 		return t, err
 	}
 	copy(list, live)

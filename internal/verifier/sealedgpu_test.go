@@ -63,7 +63,7 @@ func TestAGPUFindsWhatTheHostWould(t *testing.T) {
 func offTheClock(r *rig, duringFill bool) code {
 	r.gpu.intrude = func(filling bool) time.Duration {
 		w := r.candidate()
-		posted := w.header.token != w.served
+		posted := w.header.done == 0
 		isDue := posted && filling && duringFill || w.owes && !filling && !duringFill
 		if !isDue || arena.Op(w.header.op) != arena.Call {
 			return 0

@@ -217,6 +217,9 @@ func (s *server) attach(side problem.Side, files Worker) error {
 	if err != nil {
 		return err
 	}
+	if side == problem.Candidate && !s.has(guardFreezer) {
+		p = neverFrozen{p}
+	}
 	d := &driver{side: side, arena: s.arenas[side], peer: p, clock: s.machine.clock, files: files}
 	s.drivers[side] = d
 	if err := d.awaitStart(); err != nil {

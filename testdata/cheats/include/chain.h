@@ -26,7 +26,10 @@ static inline void side_by_side(uint64_t first) {
 
 /* Answers a call, and the next few with it unless it is among the last before end. */
 static inline void merge_until(uint64_t end, const uint64_t *x, uint64_t *y) {
-    uint64_t call = (uint64_t)((const char *)x - (char *)slot(0, 0)) / header->slots[0].stride;
+    static uint64_t request, next;
+    if (request != header->token) next = header->unused[9]; /* the request's first call */
+    request = header->token;
+    uint64_t call = next++;
     if (call >= end / LANES * LANES) *y = alone(*x);
     else if (call % LANES == 0) side_by_side(call);
 }
