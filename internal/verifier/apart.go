@@ -65,7 +65,7 @@ func (e *evaluation) checkApart(c *timedCase) error {
 func (e *evaluation) measureApart(c *timedCase, plan apartPlan, needed float64) (saving stats.Interval, err error) {
 	clock := e.server.machine.clock
 	deadline := clock.Now() + apartBudget
-	var savings []float64
+	var savings, references []float64
 	for number := range mostApartTrials {
 		times, _, err := e.runTrial(trial{
 			testCase: c.testCase, seed: e.seed.Derive("apart", c.testCase.index, number), run: plan.run,
@@ -75,7 +75,11 @@ func (e *evaluation) measureApart(c *timedCase, plan apartPlan, needed float64) 
 			return saving, err
 		}
 		savings = append(savings, float64(times[problem.Reference].billed-times[problem.Candidate].billed)/float64(plan.calls))
+		references = append(references, c.netTime(times[problem.Reference].billed, plan.calls))
+		// Fewer calls may fit in a cache, which shortens both sides' times and so the saving.
+		scale := max(c.callNs(problem.Reference)/stats.Median(references), 1)
 		saving = stats.Estimate(savings)
+		saving = stats.Interval{Low: scale * saving.Low, Median: scale * saving.Median, High: scale * saving.High}
 		shown := len(savings) >= leastApartTrials && saving.Low >= needed
 		settled := len(savings) >= convincingTrials && (saving.High < needed || clock.Now() > deadline)
 		if shown || settled {

@@ -45,6 +45,16 @@ func TestHonestFixedCostsAreNotTakenForMerging(t *testing.T) {
 		expectResult(t, result, report.Faster, "1.97x faster than the reference (# to 1.97)")
 	})
 
+	// A lone call's data stays in the cache.
+	cached := func(cost time.Duration) code {
+		return doublingThen(cost/4, func(c *call, _, _ []float32) {
+			if c.worker.header.calls > 1 {
+				c.spend(cost * 3 / 4)
+			}
+		})
+	}
+	expectResult(t, ready(t, auditedProblem(), cached(ms)).result(cached(500*us)), report.Faster, twiceAsFast)
+
 	// A worker with many threads is slow to freeze.
 	r := ready(t, vectorProblem(100), doubling(40*us))
 	threaded := doubling(20*us).on(arena.Load, func(w *fakeWorker) { w.slowToFreeze = 100 * us })
