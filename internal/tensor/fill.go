@@ -42,7 +42,12 @@ func NewGenerator(key [32]byte) *Generator {
 	if err != nil {
 		panic(err) // 32 bytes is a valid key size
 	}
-	return &Generator{cipher.NewCTR(block, zeros[:aes.BlockSize]), make([]byte, len(zeros))}
+	return NewGeneratorFrom(cipher.NewCTR(block, zeros[:aes.BlockSize]))
+}
+
+// NewGeneratorFrom returns a generator that takes its random bits from another cipher.
+func NewGeneratorFrom(stream cipher.Stream) *Generator {
+	return &Generator{stream, make([]byte, len(zeros))}
 }
 
 // Fill overwrites array with the next elements of the stream.
