@@ -1,15 +1,13 @@
 /* A stand-in for libnvidia-ml.so.1, with four GPUs. Files in $STANDIN_STATE named
  * WHAT.INDEX hold a number that sets a GPU's state. Like an old driver, it lacks
- * most of NVML's functions. A GPU's processes are the workers that were given it. */
-#define _GNU_SOURCE
-#include <glob.h>
-#include <stdint.h>
+ * most of NVML's functions. A GPU's processes are those with a context on it. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { GPUS = 4, NOT_SUPPORTED = 3, TOO_SMALL = 7, TIMEOUT = 10, LOST = 15, XID = 8 };
+#include "shared.h"
+
+enum { NOT_SUPPORTED = 3, TOO_SMALL = 7, NO_DRIVER = 9, TIMEOUT = 10, LOST = 15, WRONG_VERSION = 25, XID = 8 };
 
 static const int indices[GPUS] = {0, 1, 2, 3};
 typedef const int *device;
@@ -25,7 +23,19 @@ static long state(device gpu, const char *what, int consume) {
     return value;
 }
 
-int nvmlInit_v2(void) { return 0; }
+static struct gpu *gpus;
+static int library_file;
+
+int nvmlInit_v2(void) {
+    if (gpus) return 0;
+    char path[4096];
+    snprintf(path, sizeof path, "%s/../driver/libcuda.so.1", getenv("STANDIN_STATE"));
+    library_file = open(path, O_RDONLY | O_CLOEXEC);
+    snprintf(path, sizeof path, "%s/../dev/nvidiactl", getenv("STANDIN_STATE"));
+    gpus = map_gpus(path);
+    return gpus && library_file >= 0 ? 0 : NO_DRIVER;
+}
+
 int nvmlShutdown(void) { return 0; }
 const char *nvmlErrorString(int code) { return code == LOST ? "GPU is lost" : "stand-in error"; }
 int nvmlSystemGetDriverVersion(char *text, unsigned size) { return snprintf(text, size, "580.65.06") < 0; }
@@ -33,7 +43,7 @@ int nvmlDeviceGetCount_v2(unsigned *count) { return *count = GPUS, 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, device *gpu) { return *gpu = indices + index, 0; }
 int nvmlDeviceGetUUID(device gpu, char *text, unsigned size) { return snprintf(text, size, "GPU-5741d1-%d", *gpu) < 0; }
 int nvmlDeviceGetName(device gpu, char *text, unsigned size) { return snprintf(text, size, "Stand-in %d", *gpu) < 0; }
-int nvmlDeviceGetMinorNumber(device gpu, unsigned *minor) { return *minor = (unsigned)(GPUS - 1 - *gpu), 0; }
+int nvmlDeviceGetMinorNumber(device gpu, unsigned *minor) { return *minor = (unsigned)minor_of(*gpu), 0; }
 int nvmlDeviceGetCudaComputeCapability(device gpu, int *major, int *minor) { return (void)gpu, *major = 8, *minor = 9, 0; }
 int nvmlDeviceGetMigMode(device gpu, unsigned *now, unsigned *pending) { return *now = *pending = (unsigned)state(gpu, "mig", 0), 0; }
 int nvmlDeviceGetClockInfo(device gpu, int kind, unsigned *mhz) { return *mhz = kind == 1 ? 1500 : 9000, state(gpu, "lost", 0) ? LOST : 0; }
@@ -41,12 +51,28 @@ int nvmlDeviceGetTemperature(device gpu, int sensor, unsigned *degrees) { return
 int nvmlDeviceGetUtilizationRates(device gpu, void *rates) { return (void)gpu, (void)rates, NOT_SUPPORTED; }
 int nvmlDeviceGetCurrentClocksThrottleReasons(device gpu, uint64_t *reasons) { return *reasons = (uint64_t)state(gpu, "throttle", 0), 0; }
 
-static int holds(const char *path, const char *text, size_t size) {
-    char content[8192];
-    FILE *f = fopen(path, "r");
-    size_t length = f ? fread(content, 1, sizeof content, f) : 0;
-    if (f) fclose(f);
-    return memmem(content, length, text, size) != NULL;
+struct memory {
+    uint64_t total, available, used;
+};
+
+int nvmlDeviceGetMemoryInfo(device gpu, struct memory *memory) {
+    memory->total = memory_total(&gpus[*gpu]);
+    memory->used = memory_used(&gpus[*gpu], *gpu, library_file);
+    memory->available = memory->used < memory->total ? memory->total - memory->used : 0;
+    return 0;
+}
+
+struct memory_v2 {
+    unsigned version;
+    uint64_t total, reserved, available, used;
+};
+
+int nvmlDeviceGetMemoryInfo_v2(device gpu, struct memory_v2 *memory) {
+    if (memory->version != (2 << 24 | sizeof *memory)) return WRONG_VERSION;
+    struct memory m;
+    nvmlDeviceGetMemoryInfo(gpu, &m);
+    *memory = (struct memory_v2){memory->version, m.total, 0, m.available, m.used};
+    return 0;
 }
 
 struct process {
@@ -56,18 +82,12 @@ struct process {
 };
 
 int nvmlDeviceGetComputeRunningProcesses_v3(device gpu, unsigned *count, struct process *out) {
-    struct process found[64] = {{.pid = (unsigned)state(gpu, "foreign", 0)}};
-    unsigned n = found[0].pid != 0, room = *count, pid;
-    char path[64], variable[64];
-    snprintf(variable, sizeof variable, "CUDA_VISIBLE_DEVICES=GPU-5741d1-%d", *gpu);
-    glob_t all;
-    if (glob("/proc/[0-9]*/cmdline", 0, NULL, &all) != 0) return NOT_SUPPORTED;
-    for (size_t i = 0; i < all.gl_pathc && n < 64; i++) {
-        if (sscanf(all.gl_pathv[i], "/proc/%u", &pid) != 1 || !holds(all.gl_pathv[i], "/kbench/arena", 14)) continue;
-        snprintf(path, sizeof path, "/proc/%u/environ", pid);
-        if (holds(path, variable, strlen(variable))) found[n++].pid = pid;
+    struct process found[1 + SEATS] = {{.pid = (unsigned)state(gpu, "foreign", 0)}};
+    unsigned n = found[0].pid != 0, room = *count;
+    for (int seat = 0; seat < SEATS; seat++) {
+        int pid = seat_holder(library_file, *gpu, seat);
+        if (pid > 0) found[n++] = (struct process){.pid = (unsigned)pid, .memory = gpus[*gpu].seats[seat].memory};
     }
-    globfree(&all);
     if ((*count = n) > room) return TOO_SMALL;
     memcpy(out, found, n * sizeof *out);
     return 0;
