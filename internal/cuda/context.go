@@ -10,6 +10,7 @@ package cuda
 import (
 	_ "embed"
 	"errors"
+	"slices"
 	"time"
 	"unsafe"
 )
@@ -107,12 +108,29 @@ func (c *Context) Close() error {
 	if c.driver == nil {
 		return nil
 	}
-	errs := []error{c.abandonWatch(), c.driver.synchronize(workStream)}
-	for _, s := range c.spans {
-		errs = append(errs, c.release(s))
+	steps := []func() error{c.unmapAll, c.driver.destroy}
+	watchErr := c.abandonWatch()
+	workErr := c.driver.synchronize(workStream)
+	if workErr != nil {
+		// Kernels may still be running, and would fault if their memory went first.
+		slices.Reverse(steps)
 	}
-	errs = append(errs, c.driver.destroy())
+	errs := []error{watchErr, workErr}
+	for _, step := range steps {
+		errs = append(errs, step())
+	}
 	*c = Context{}
+	return errors.Join(errs...)
+}
+
+// unmapAll gives up the imported memory, which unlike the rest would outlive the context.
+func (c *Context) unmapAll() error {
+	var errs []error
+	for _, s := range c.spans {
+		if s.imported {
+			errs = append(errs, c.release(s))
+		}
+	}
 	return errors.Join(errs...)
 }
 

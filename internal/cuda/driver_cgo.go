@@ -16,8 +16,8 @@ package cuda
 DRIVER_CALLS(WRAP_CALL)
 
 // Returns what went wrong, or NULL.
-static const char *load_library(void) {
-    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+static const char *load_library(const char *path) {
+    void *library = dlopen(path, RTLD_NOW);
     if (!library) return dlerror();
 #define FIND_CALL(name, parameters, arguments) \
     if (!(found_##name = dlsym(library, #name))) return "libcuda.so.1 has no " #name;
@@ -43,9 +43,14 @@ import (
 	"unsafe"
 )
 
+// libraryName is a path only in this package's tests.
+var libraryName = "libcuda.so.1"
+
 // The library stays loaded for the life of the process.
 var loadLibrary = sync.OnceValue(func() error {
-	if problem := C.load_library(); problem != nil {
+	name := C.CString(libraryName)
+	defer C.free(unsafe.Pointer(name))
+	if problem := C.load_library(name); problem != nil {
 		return fmt.Errorf("loading the CUDA driver: %s", C.GoString(problem))
 	}
 	return nil

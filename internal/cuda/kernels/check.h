@@ -11,6 +11,22 @@ INLINE u64 digest_chunk(const u64 *key, u64 index, chunk c) {
     return mix((mix(c.low ^ place) + mix(c.high ^ (place + key[2]))) ^ key[3]);
 }
 
+/* The usual tile is whole, contiguous and aligned. With several of its loads under way at once,
+ * a thread is bound by the memory's bandwidth, and not by its latency. */
+INLINE u64 digest_plain_tile(const u64 *key, const chunk *chunks, u64 first) {
+    enum { AT_ONCE = 4 };
+    u64 sum = 0;
+    for (u32 done = 0; done < TILE_CHUNKS; done += AT_ONCE * WARP) {
+        u64 index = first + done + lane_index();
+        chunk loaded[AT_ONCE];
+        UNROLL
+        for (u32 i = 0; i < AT_ONCE; i++) loaded[i] = load_once(chunks + index + i * WARP);
+        UNROLL
+        for (u32 i = 0; i < AT_ONCE; i++) sum += digest_chunk(key, index + i * WARP, loaded[i]);
+    }
+    return sum;
+}
+
 struct digest_args {
     const struct array *arrays;
     u64 *digests;
@@ -24,8 +40,13 @@ KERNEL digest(struct digest_args args) {
     u32 tile = tile_at(&args.order, warp_index());
     u32 which = array_of_tile(args.arrays, (u32)args.count, tile);
     const struct array a = args.arrays[which];
+    u64 first = (u64)(tile - a.first_tile) * TILE_CHUNKS;
     u64 sum = 0;
-    FOR_CHUNKS(index, &a, tile) sum += digest_chunk(args.key, index, load_chunk(&a, index));
+    if (a.dimensions == 0 && (u64)a.address % CHUNK == 0 && first_element(&a, first + TILE_CHUNKS) <= a.count) {
+        sum = digest_plain_tile(args.key, (const chunk *)a.address, first);
+    } else {
+        FOR_CHUNKS(index, &a, tile) sum += digest_chunk(args.key, index, load_chunk(&a, index));
+    }
     warp_add(args.digests + which, sum);
 }
 

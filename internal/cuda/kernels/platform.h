@@ -53,7 +53,7 @@ INLINE u32 leading_zeros(u64 value) { return (u32)__clzll((i64)value); }
 /* Adds one to a counter, and returns what it held. */
 INLINE u64 take_ticket(u64 *counter) { return atomicAdd(counter, 1); }
 
-/* All threads of a warp must call these two together. */
+/* All threads of a warp must call these two together. With only zeros they touch no memory. */
 
 INLINE void warp_add(u64 *total, u64 value) {
     for (int distance = WARP / 2; distance > 0; distance /= 2) value += __shfl_down_sync(~0u, value, distance);
