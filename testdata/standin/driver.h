@@ -79,6 +79,7 @@ CUresult submit(CUstream stream, const struct operation *operation, size_t size)
 CUresult await_stream(CUstream stream);
 void await_all_streams(void);
 void run_beside_heartbeat(void);
+void ask_for_short_turns(void);
 
 /* region.c */
 enum kind { ALLOCATED = 1, MAPPED = 2, RESERVED = 4, PINNED = 8, REGISTERED = 16 };

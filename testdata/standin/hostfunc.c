@@ -1,6 +1,9 @@
 /* Host functions, which play the kernels of code under test. They hold the compute engine, and
- * know nothing of slices, so a signal interrupts them at the end of each. */
+ * know nothing of slices, so a signal interrupts them at the end of each. A thread sends it,
+ * as a task may not make timers. */
 #include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -8,45 +11,57 @@
 
 #define PREEMPT (SIGRTMAX - 1)
 
-static timer_t alarm_timer;
-static bool has_timer;
-static volatile sig_atomic_t is_running;
-static volatile uint64_t alarm_time;
+static pthread_t compute_thread, alarm_thread;
+static bool has_alarm_thread;
+static sem_t alarm_changed;
+static _Atomic uint64_t alarm_time; /* or 0 */
+static _Atomic bool is_running, is_stopping;
 
 static void set_alarm(void) {
-    if (alarm_time == engine_slice_end()) return; /* setting it costs as much as a short kernel */
-    alarm_time = engine_slice_end();
-    timer_settime(alarm_timer, TIMER_ABSTIME, &(struct itimerspec){.it_value = timespec_of(alarm_time)}, NULL);
+    if (atomic_exchange(&alarm_time, engine_slice_end()) != engine_slice_end()) sem_post(&alarm_changed);
 }
 
 static void on_alarm(int signal) {
     (void)signal;
+    if (!is_running) return;
     int saved = errno;
-    alarm_time = 0;
-    if (is_running) {
-        engine_keep();
-        set_alarm();
-    }
+    engine_keep();
+    set_alarm();
     errno = saved;
 }
 
+static void *ring_alarms(void *unused) {
+    ask_for_short_turns();
+    while (!is_stopping) {
+        uint64_t time = alarm_time;
+        struct timespec until = timespec_of(time);
+        if (time == 0) sem_wait(&alarm_changed);
+        else if (now() < time) sem_clockwait(&alarm_changed, CLOCK_MONOTONIC, &until);
+        else if (atomic_compare_exchange_strong(&alarm_time, &time, 0) && is_running) pthread_kill(compute_thread, PREEMPT);
+    }
+    return unused;
+}
+
 /* This is put off until a process has a host function, so that the verifier's signals are left alone. */
-static void make_timer(void) {
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = PREEMPT};
-    event._sigev_un._tid = gettid();
+static void preemption_start(void) {
+    compute_thread = pthread_self();
+    sem_init(&alarm_changed, 0, 0);
+    if (pthread_create(&alarm_thread, NULL, ring_alarms, NULL) != 0) abort();
+    has_alarm_thread = true;
     sigset_t preempt;
     sigemptyset(&preempt);
     sigaddset(&preempt, PREEMPT);
     sigaction(PREEMPT, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART}, NULL);
     pthread_sigmask(SIG_UNBLOCK, &preempt, NULL);
-    if (timer_create(CLOCK_MONOTONIC, &event, &alarm_timer) != 0) abort();
-    has_timer = true;
 }
 
 void preemption_stop(void) {
-    if (has_timer) timer_delete(alarm_timer);
-    has_timer = false;
-    alarm_time = 0;
+    if (!has_alarm_thread) return;
+    is_stopping = true;
+    sem_post(&alarm_changed);
+    pthread_join(alarm_thread, NULL);
+    is_stopping = false;
+    has_alarm_thread = false;
 }
 
 struct call {
@@ -57,7 +72,7 @@ struct call {
 
 static void run_call(struct operation *operation) {
     const struct call *call = (const struct call *)operation;
-    if (!has_timer) make_timer();
+    if (!has_alarm_thread) preemption_start();
     is_running = true;
     set_alarm();
     call->function(call->data);

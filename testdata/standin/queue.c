@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "driver.h"
 
@@ -27,6 +28,19 @@ static bool is_stopping;
 static uint64_t submitted;
 /* The legacy default stream, which heads the list of all. */
 static struct CUstream_st legacy;
+
+/* Since Linux 6.12, a thread that wakes gets a busy CPU at once only if it has asked for
+ * shorter turns than the one that is running. Older versions ignore this. */
+void ask_for_short_turns(void) {
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {.size = sizeof attributes, .nice = nice(0), .runtime = 100 * MICROSECOND};
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
 
 static void wait_until(pthread_cond_t *condition, uint64_t time) {
     struct timespec until = timespec_of(time);
@@ -112,6 +126,7 @@ void run_beside_heartbeat(void) {
 
 static void *play_copy_engine(void *unused) {
     is_engine_thread = true;
+    ask_for_short_turns();
     pthread_mutex_lock(&mutex);
     while (!is_stopping) {
         struct operation *next = next_for(COPY);
