@@ -72,6 +72,9 @@ func (c *Context) Place(runs []Run, poison byte, secret [32]byte) error {
 	return launch(c, placeLateKernel, divideUp(tiles, warpSize), args)
 }
 
+// Wait returns once all that was queued is done, and other processes can see it.
+func (c *Context) Wait() error { return c.driver.synchronize(workStream) }
+
 func (c *Context) sendRuns(runs []Run, poison byte, secret [32]byte) (*placeArgs, error) {
 	t := c.newTable()
 	var entries []runEntry

@@ -24,6 +24,7 @@ type device interface {
 	Write(address uint64, from []byte) error
 
 	Place(runs []cuda.Run, poison byte, secret [32]byte) error
+	Wait() error
 	Copy(to uint64, from cuda.Array) error
 	Digest(arrays []cuda.Array, key [32]byte) ([]uint64, error)
 	Compare(pairs []cuda.Pair, key [32]byte) ([]cuda.Comparison, error)
@@ -106,6 +107,15 @@ func (m *deviceMemory) generate(w *window, arg *argument, key problem.Seed) erro
 }
 
 func (m *deviceMemory) place(w *window, side problem.Side, selected selection) error {
+	if err := m.startPlacing(w, side, selected); err != nil {
+		return err
+	}
+	return m.device.Wait()
+}
+
+// startPlacing is for a window that is timed. Waiting would put a delay on the host
+// between the last of the inputs and the timer's reading.
+func (m *deviceMemory) startPlacing(w *window, side problem.Side, selected selection) error {
 	if side == problem.Candidate {
 		m.digests = nil
 	}

@@ -120,6 +120,9 @@ func (w *fakeWorker) step() {
 	}
 	w.served = w.header.token
 	op := arena.Op(w.header.op)
+	if w.gpu != nil && w.gpu.busy && op != arena.Arrange {
+		panic("a request came before its inputs")
+	}
 	w.requests[op]++
 	w.clock.advance(requestCost)
 	w.handle(op)

@@ -26,6 +26,7 @@ type fakeGPU struct {
 	// intrude runs before each heartbeat ends, and returns for how long it took the GPU.
 	intrude func(filling bool) time.Duration
 	filling bool
+	busy    bool // with a Place that nobody has waited for
 
 	// The ways in which a test can break it.
 	failing   string // a method
@@ -90,7 +91,7 @@ func (g *fakeGPU) Write(address uint64, from []byte) error {
 }
 
 func (g *fakeGPU) Place(runs []cuda.Run, poison byte, _ [32]byte) error {
-	g.filling = true
+	g.filling, g.busy = true, true
 	for _, r := range runs {
 		for slot := range r.Count {
 			call := selection{picks: r.Picks}.call(slot)
@@ -104,6 +105,11 @@ func (g *fakeGPU) Place(runs []cuda.Run, poison byte, _ [32]byte) error {
 		}
 	}
 	return g.fails("Place")
+}
+
+func (g *fakeGPU) Wait() error {
+	g.busy = false
+	return nil
 }
 
 func (g *fakeGPU) gather(a cuda.Array) []byte {
@@ -168,7 +174,7 @@ func (g *fakeGPU) EndWatch() (cuda.Beat, error) {
 	}
 	g.clock.advance(0) // the verifier is not waiting in vain
 	g.beat.End = g.timer()
-	return g.beat, nil
+	return g.beat, g.Wait()
 }
 
 // hold gives the GPU to another context for a time.

@@ -75,7 +75,7 @@ type prover struct {
 func (p *prover) watchIdle() error {
 	w := p.window
 	for range idleFills {
-		beat, err := watched(w.server.onDevice.device, func() error { return w.place(problem.Reference, first(0)) })
+		beat, err := watched(w.server.onDevice.device, func() error { return w.server.onDevice.startPlacing(w, problem.Reference, first(0)) })
 		if err != nil {
 			return err
 		}

@@ -30,7 +30,7 @@ func (*sealedGPU) runRequest(w *window, side problem.Side, selected selection, c
 	list := slices.Clone(live)
 	d.arena.Write(call)
 	// The worker stays frozen meanwhile, or it could queue its whole window behind the last input.
-	filled, err := watched(s.onDevice.device, func() error { return w.place(side, selected) })
+	filled, err := watched(s.onDevice.device, func() error { return s.onDevice.startPlacing(w, side, selected) })
 	if err != nil {
 		return t, err
 	}
