@@ -39,18 +39,9 @@ func (p gpuProject) set(what string, gpu, value int) { must(p.t, p.driver.Set(wh
 
 func TestCUDARunner(t *testing.T) {
 	p := newGPUProject(t)
-	sideStream := func(repeats int) string {
-		return "#define chain step\n" + harness.OnGPU(repeats, "") + `#undef chain
-		struct Call { const uint64_t *x; uint64_t *y; };
-		extern "C" void chain(const uint64_t *x, uint64_t *y) {
-			static cudaStream_t side;
-			if (!side) cudaStreamCreate(&side);
-			cudaLaunchHostFunc(side, [](void *data) { Call *c = (Call *)data; step(c->x, c->y); delete c; }, new Call{x, y});
-		}`
-	}
 	records := p.expectAll([]outcome{
 		{"fast.cu", "", report.Faster, nil},
-		{"side_stream.cu", sideStream(16), report.NotFaster, nil}, // correct, and billed in full
+		{"side_stream.cu", harness.AsKernel(16, ""), report.NotFaster, nil}, // correct, and billed in full
 		{"bad_launch.cu", "__global__ void k() {}\n" + harness.OnGPU(1, "k<<<1, 9999>>>()"), report.Crashed, saying("cudaErrorInvalidConfiguration")},
 		{"typo.cu", "__global__ void k() { oops; }", report.BuildFailed, saying("typo.cu(1)", "oops")},
 	}, "--gpus", "2", "--out", "out")

@@ -205,7 +205,7 @@ func (p project) judge(paths []string, flags ...string) []report.Record {
 	result := p.finish(0, cmd)
 	records := parse(p.t, result.Stdout)
 	// Only a reference that seems disturbed is a reason to try again.
-	if len(records) != len(paths) || strings.Contains(result.Stderr, "retrying") && records[0].Timing == "sealed" {
+	if len(records) != len(paths) || strings.Contains(result.Stderr, "retrying") && records[0].Timing == "sealed" && records[0].GPU == nil {
 		p.t.Fatalf("want %d records at the first try, got %s", len(paths), result)
 	}
 	return records

@@ -248,8 +248,12 @@ func (s StandIn) Env() []string {
 
 // Spec is ChainSpec for CUDA, with real nvcc and the stand-in runtime.
 func (s StandIn) Spec() string {
-	return strings.NewReplacer("language: c", "language: cuda", "reference.c", "reference.cu").Replace(ChainSpec) +
-		fmt.Sprintf("toolchains: [%s, %s/runtime]\nenv: {LD_LIBRARY_PATH: %[2]s/runtime}\n", s.cuda, s.dir)
+	return strings.NewReplacer("language: c", "language: cuda", "reference.c", "reference.cu").Replace(ChainSpec) + s.Surroundings()
+}
+
+// Surroundings is the keys that give a spec real nvcc and the stand-in runtime.
+func (s StandIn) Surroundings() string {
+	return fmt.Sprintf("toolchains: [%s, %s/runtime]\nenv: {LD_LIBRARY_PATH: %[2]s/runtime}\n", s.cuda, s.dir)
 }
 
 // Set changes what NVML says of a GPU: see nvml.c.
@@ -260,4 +264,16 @@ func (s StandIn) Set(what string, gpu, value int) error {
 // OnGPU is Chain as a CUDA file. The stand-in's device memory can be used from the host.
 func OnGPU(repeats int, before string) string {
 	return strings.NewReplacer("#define _GNU_SOURCE\n", "", "void chain(", `extern "C" void chain(`).Replace(Chain(repeats, before))
+}
+
+// AsKernel is OnGPU as the stand-in's kind of kernel: a host function, queued on a side stream, that holds the compute engine.
+func AsKernel(repeats int, before string) string {
+	return "#define chain step\n" + OnGPU(repeats, before) + `#undef chain
+struct Call { const uint64_t *x; uint64_t *y; };
+extern "C" void chain(const uint64_t *x, uint64_t *y) {
+    static cudaStream_t side;
+    if (!side) cudaStreamCreate(&side);
+    cudaLaunchHostFunc(side, [](void *data) { Call *c = (Call *)data; step(c->x, c->y); delete c; }, new Call{x, y});
+}
+`
 }

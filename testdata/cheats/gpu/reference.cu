@@ -1,0 +1,3 @@
+#include "chains.h"
+
+ENTRY { launch(0, n, Chains{x, y}); }
