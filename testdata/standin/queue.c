@@ -42,6 +42,9 @@ void ask_for_short_turns(void) {
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
+/* With SCHED_BATCH, the compute thread does not take the CPU from the thread that wakes it. */
+static void set_compute_policy(int policy) { pthread_setschedparam(threads[COMPUTE], policy, &(struct sched_param){0}); }
+
 static void wait_until(pthread_cond_t *condition, uint64_t time) {
     struct timespec until = timespec_of(time);
     pthread_cond_clockwait(condition, &mutex, CLOCK_MONOTONIC, &until);
@@ -87,7 +90,10 @@ static void run(struct operation *operation) {
     stream->head = operation->next;
     free(operation);
     enum engine other = engine == COMPUTE ? COPY : COMPUTE;
-    if (is_any_due(other)) pthread_cond_signal(&has_work[other]);
+    if (!is_any_due(other)) return;
+    /* A parked kernel must start when it fires, even if the program is polling. */
+    if (other == COMPUTE) set_compute_policy(SCHED_OTHER);
+    pthread_cond_signal(&has_work[other]);
 }
 
 static void *play_compute_engine(void *unused) {
@@ -97,7 +103,10 @@ static void *play_compute_engine(void *unused) {
     while (!is_stopping) {
         struct operation *next = next_for(COMPUTE);
         if (!next) {
+            /* A caller gets to queue all its launches. Changing threads for each would cost 10 us a launch, but only at times. */
+            set_compute_policy(SCHED_BATCH);
             pthread_cond_wait(&has_work[COMPUTE], &mutex);
+            set_compute_policy(SCHED_OTHER);
             continue;
         }
         CUstream stream = next->stream;
@@ -161,7 +170,9 @@ CUresult queues_start(void) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int started = 0;
+    pthread_mutex_lock(&mutex); /* so that they find their own handles stored */
     while (started < 2 && pthread_create(&threads[started], NULL, engines[started], NULL) == 0) started++;
+    pthread_mutex_unlock(&mutex);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (started == 2) return CUDA_SUCCESS;
     stop_threads(started);
