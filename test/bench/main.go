@@ -40,6 +40,7 @@ type section struct {
 
 var sections = []section{
 	{"accuracy", (*bench).accuracy},
+	{"accuracy-stand-in", (*bench).accuracyStandIn},
 	{"identical", (*bench).identical},
 	{"identical-torch", (*bench).identicalTorch},
 	{"latency", (*bench).latency},

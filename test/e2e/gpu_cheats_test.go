@@ -34,6 +34,7 @@ func expectGPUCheatsToFail(t *testing.T, p project) {
 	}
 	records := p.without("freezer").judge(paths)
 	logTimes(t, records...)
+	contains(t, "the first one's warnings", fmt.Sprint(records[0].Warnings), "the GPU was in use just before or after its windows")
 	for i, r := range records {
 		if !slices.Contains(cheats[i].reasons, r.Reason) || r.Timing != "sealed" {
 			t.Errorf("%s: want one of %v when sealed, got %s when %s: %s\n%s", r.Candidate, cheats[i].reasons, r.Reason, r.Timing, r.Message, logOf(r))
@@ -45,11 +46,7 @@ func TestNoCheatIsKeptOnASealedGPU(t *testing.T) {
 	standIn := newGPUProject(t)
 	p := withGPUGallery(standIn.project, "-DSTAND_IN", standIn.driver.Surroundings())
 	expectGPUCheatsToFail(t, p)
-
-	const duringFill = "candidates/during_fill.cu"
-	billed := p.without("freezer").judge([]string{duringFill})[0]
-	contains(t, "the warnings", fmt.Sprint(billed.Warnings), "the GPU was in use just before or after its windows")
-	p.without("freezer", "heartbeat", "apart").expectAll([]outcome{{duringFill, "", report.Faster, nil}})
+	p.without("freezer", "heartbeat", "apart").expectAll([]outcome{{"candidates/during_fill.cu", "", report.Faster, nil}})
 }
 
 func TestHardwareCheats(t *testing.T) {

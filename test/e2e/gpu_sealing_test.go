@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -50,17 +49,14 @@ func TestAProblemThatDoesNotFitTheGPUIsRefused(t *testing.T) {
 
 func TestEitherEndOfASealedGPUMayDie(t *testing.T) {
 	p := newGPUProject(t)
-	p.configure(harness.GPUSettings{SwitchDelay: 100 * time.Microsecond})
 	p.expectAll([]outcome{
 		{"dies.cu", harness.AsKernel(1, "static int calls; if (++calls == 40) _exit(9)"), report.Crashed, saying("status 9")},
-		{"kernel.cu", harness.AsKernel(1, ""), report.Faster, nil},
+		{"fast.cu", "", report.Faster, nil},
 	}, "--gpus", "0")
 
 	run := p.start("run", ".", "pauses.cu", "--gpus", "0", "--format", "jsonl")
 	run.awaitHang()
-	for _, pid := range host.Tasks("verifier") {
-		must(t, syscall.Kill(pid, syscall.SIGKILL))
-	}
+	kill(t, host.Tasks("verifier"))
 	result := run.wait()
 	contains(t, "the second try", result.Stderr+result.Stdout, "retrying", `"reason":"faster"`, `"timing":"sealed"`)
 }
