@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/kbench-dev/kbench/internal/blame"
@@ -11,6 +12,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/spec"
 )
 
 // refusal is an error that concerns one spec alone, so a suite can go on.
@@ -93,9 +95,9 @@ func (p *Problem) testSpec(ctx context.Context, at *place, built <-chan struct{}
 		return p.weigh(blame.Host(report.StageStart, err))
 	}
 	if !sizesKnown {
-		resolved, err := p.plan.Resolve(shared)
+		resolved, err := p.resolve(shared)
 		if err != nil {
-			return &refusal{fault.Usage("use smaller sizes", "%s: %w", p.spec.Path, err), report.SpecRefused}
+			return &refusal{err, report.SpecRefused}
 		}
 		if err := p.admit(ctx, at, resolved, specFolder); err != nil {
 			return err
@@ -116,6 +118,18 @@ func (p *Problem) testSpec(ctx context.Context, at *place, built <-chan struct{}
 	return p.weigh(s)
 }
 
+// resolve completes the spec's problem from what the reference's build left.
+func (p *Problem) resolve(shared files.Set) (problem.Problem, error) {
+	resolved, err := p.plan.Resolve(shared)
+	if err != nil {
+		return resolved, fault.Usage("use smaller sizes", "%s: %w", p.spec.Path, err)
+	}
+	if err := spec.SettleLevel(&resolved); err != nil {
+		return resolved, fmt.Errorf("%s: timing: %w", p.spec.Path, err)
+	}
+	return resolved, nil
+}
+
 // readSpecFolder returns nil for a spec that runs no command of its own.
 func (p *Problem) readSpecFolder() (files.Set, error) {
 	if !p.spec.Problem.HasChecker && !p.plan.NeedsSpecFolder {
@@ -126,6 +140,9 @@ func (p *Problem) readSpecFolder() (files.Set, error) {
 
 // admit checks that there is memory for the problem, and starts a verifier for it.
 func (p *Problem) admit(ctx context.Context, at *place, resolved problem.Problem, specFolder files.Set) error {
+	for _, warning := range spec.IgnoredTolerances(resolved) {
+		p.service.options.Progress.Note("warning: %s", warning)
+	}
 	if err := p.target.Admit(resolved, specFolder); err != nil {
 		return &refusal{err, report.SandboxFailed}
 	}

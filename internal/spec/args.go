@@ -75,7 +75,7 @@ func (a declared) takes(key string) bool {
 	case "fill":
 		return a.IsInput()
 	case "tolerance":
-		return a.IsOutput() && a.Type.IsFloat()
+		return a.IsOutput() && a.Type != tensor.Bool
 	}
 	return true
 }

@@ -106,7 +106,8 @@ func parseCase(m yamlfile.Map, timed bool, args []declared, tolerance yamlfile.N
 		return c
 	}
 	fills := overrides(m.Get("fill"), "fill", args)
-	tolerances := overrides(m.Get("tolerance"), "tolerance", args)
+	tolerances := readTolerances(tolerance, m.Get("tolerance"), args)
+	c.Tolerance = tolerances.general()
 	for _, arg := range args {
 		var b problem.Binding
 		if arg.Kind == problem.Scalar {
@@ -122,11 +123,7 @@ func parseCase(m yamlfile.Map, timed bool, args []declared, tolerance yamlfile.N
 			b.Fill = s.fill(fill, arg)
 		}
 		if arg.takes("tolerance") {
-			o := overridden(overridden(problem.Tolerance{}, tolerance), arg.fields.Get("tolerance"))
-			if n, ofCase := tolerances[arg.Name]; ofCase {
-				o = overridden(o, n)
-			}
-			b.Rtol, b.Atol = o.For(arg.Type)
+			b.Rtol, b.Atol = tolerances.of(arg).OrDefaults(arg.Type)
 		}
 		c.Bindings = append(c.Bindings, b)
 	}
@@ -140,7 +137,7 @@ func overrides(n yamlfile.Node, key string, args []declared) map[string]yamlfile
 	if len(m.Keys) == 0 {
 		return nil
 	}
-	keyed := m.Get(m.Keys[0]).IsMap()
+	keyed := isKeyedByArgument(m)
 	var names []string
 	for _, arg := range args {
 		if !arg.takes(key) {
@@ -161,6 +158,8 @@ func overrides(n yamlfile.Node, key string, args []declared) map[string]yamlfile
 	}
 	return byArg
 }
+
+func isKeyedByArgument(m yamlfile.Map) bool { return len(m.Keys) > 0 && m.Get(m.Keys[0]).IsMap() }
 
 func formatNumber(v *big.Rat) string {
 	if v.IsInt() {
@@ -322,16 +321,4 @@ func (s scope) fill(n yamlfile.Node, arg declared) tensor.Fill {
 		s.failf(n, "lo must not exceed hi, and sd must not be negative", "the range is empty")
 	}
 	return f
-}
-
-// overridden returns t with the parts that n sets replaced.
-func overridden(t problem.Tolerance, n yamlfile.Node) problem.Tolerance {
-	m := n.Fields("rtol", "atol")
-	if rtol := m.Get("rtol"); rtol.Present() {
-		t.Rtol = new(rtol.NonNegative(0))
-	}
-	if atol := m.Get("atol"); atol.Present() {
-		t.Atol = new(atol.NonNegative(0))
-	}
-	return t
 }

@@ -128,22 +128,38 @@ func (s *Spec) parseTiming(m yamlfile.Map, languages Languages) {
 	if p.GPU && !hasGPU(syntax) {
 		m.Get("device").Failf("use "+eitherOf(languages.named(hasGPU)), "%s runs only on the CPU", syntax.Name)
 	}
-	if key := keyThatNeedsTheHost(p); key != "" && p.GPU && p.Level == problem.Sealed {
-		why := "`" + key + "` needs the data on the host"
-		if p.LevelNamed {
-			m.Get("timing").Failf("use `timing: audited`, or remove `"+key+"`", "cannot be sealed on a GPU, as %s", why)
-		}
-		p.Level, p.Unsealed = problem.Audited, why
+	if m.Err() != nil { // the cases may be incomplete
+		return
+	}
+	if err := SettleLevel(p); err != nil {
+		m.Get("timing").Failf(fault.Hint(err), "%v", err)
 	}
 }
 
-// keyThatNeedsTheHost returns one that works on a call's data in the host's memory, or "".
+// SettleLevel lets a sealed GPU fall back if the problem's data must come to the host, unless the spec
+// names its level. It is due again once the reference's build has listed the arguments.
+func SettleLevel(p *problem.Problem) error {
+	key := keyThatNeedsTheHost(p)
+	if key == "" || !p.GPU || p.Level != problem.Sealed {
+		return nil
+	}
+	why := key + " needs the data on the host"
+	if p.LevelNamed {
+		return fault.Usage("use `timing: audited`, or remove "+key, "cannot be sealed on a GPU, as %s", why)
+	}
+	p.Level, p.Unsealed = problem.Audited, why
+	return nil
+}
+
+// keyThatNeedsTheHost names one that works on a call's data in the host's memory, or returns "".
 func keyThatNeedsTheHost(p *problem.Problem) string {
 	switch {
 	case p.Inputs == problem.Prepared:
-		return "prepare"
+		return "`prepare`"
 	case p.HasChecker:
-		return "verifier"
+		return "`verifier`"
+	case toleratesIntegers(p):
+		return "`tolerance` for integers"
 	}
 	return ""
 }

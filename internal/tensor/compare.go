@@ -7,8 +7,7 @@ import (
 	"sync"
 )
 
-// Tolerance lets a float element pass if |got - want| <= Atol + Rtol*|want|.
-// Integers and bools ignore it.
+// Tolerance lets an element pass if |got - want| <= Atol + Rtol*|want|. Bools ignore it.
 type Tolerance struct {
 	Rtol float64 `json:"rtol"`
 	Atol float64 `json:"atol"`
@@ -39,11 +38,7 @@ func FirstMismatch(got, want []byte, t Type, tol Tolerance) int {
 	case Float16, BFloat16:
 		return firstHalfMismatch(view[uint16](got), view[uint16](want), t, tol)
 	}
-	i := 0
-	for got[i] == want[i] {
-		i++
-	}
-	return i / t.Size()
+	return firstIntegerMismatch(got, want, t, tol)
 }
 
 func firstMismatch[T float32 | float64](got, want []T, tol Tolerance, vector func(got, want []T, rtol, atol float64) int) int {
@@ -103,7 +98,7 @@ func Survey(got, want []byte, t Type, tol Tolerance) (wrong int, enough *Toleran
 	factor := 0.0
 	for i := range len(got) / t.Size() {
 		if !t.IsFloat() {
-			if t.load(got, i) != t.load(want, i) {
+			if !tol.passesInteger(t.load(got, i), t.load(want, i), t) {
 				wrong++
 			}
 			continue

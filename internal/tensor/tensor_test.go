@@ -54,8 +54,8 @@ func TestComparisonRule(t *testing.T) {
 			}
 		}
 	}
-	if FirstMismatch([]byte{1, 0, 2, 1}, []byte{1, 0, 2, 0}, Int16, Tolerance{Rtol: 1e9, Atol: 1e9}) != 1 {
-		t.Error("integers must be exact")
+	if FirstMismatch([]byte{1, 0, 2, 1}, []byte{1, 0, 2, 0}, Int16, Tolerance{}) != 1 {
+		t.Error("integers must be exact by default")
 	}
 }
 

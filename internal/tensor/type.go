@@ -46,7 +46,7 @@ func (t Type) Size() int {
 	return 1
 }
 
-// IsFloat reports whether t is compared with a tolerance.
+// IsFloat reports whether t is a floating-point type.
 func (t Type) IsFloat() bool { return t == Float64 || t == Float32 || t == Float16 || t == BFloat16 }
 
 func (t Type) isSigned() bool { return t == Int8 || t == Int16 || t == Int32 || t == Int64 }
