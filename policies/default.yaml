@@ -8,4 +8,4 @@ runtime: runc
 limits:
   setup: {cpus: 2, memory: 8GiB, pids: 512, disk: 20GiB, log: 64MiB, timeout: 30m}
   build: {cpus: 2, memory: 4GiB, pids: 256, disk: 1GiB, log: 8MiB, timeout: 60s}
-  run: {cpus: 1, memory: 2GiB, pids: 128, disk: 256MiB, log: 8MiB, timeout: 20s}
+  run: {cpus: 1, memory: 2GiB, pids: 128, disk: 256MiB, log: 8MiB, timeout: 20s, stack: 256MiB}

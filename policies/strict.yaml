@@ -6,4 +6,4 @@ runtime: runsc
 limits:
   setup: {cpus: 2, memory: 4GiB, pids: 256, disk: 10GiB, log: 16MiB, timeout: 15m}
   build: {cpus: 2, memory: 2GiB, pids: 128, disk: 512MiB, log: 2MiB, timeout: 60s}
-  run: {cpus: 1, memory: 1GiB, pids: 64, disk: 64MiB, log: 2MiB, timeout: 20s}
+  run: {cpus: 1, memory: 1GiB, pids: 64, disk: 64MiB, log: 2MiB, timeout: 20s, stack: 128MiB}

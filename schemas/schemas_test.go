@@ -79,6 +79,7 @@ setup: [make headers, [pip, install, ninja]]`,
 		header + "language: torch\nprecision: bfloat16\nbaseline: compile\noracle: float64\ncases: [{batch_size: 4}]",
 		"version: 1\nlanguage: program\nreference: {path: ref, run: [python3, main.py]}\nbuild: {command: make}\n" +
 			"run: [./main]\ngenerate: [python3, gen.py]\nverifier: {command: [python3, judge.py], image: host}",
+		header + "language: program\nrun: a\ngenerate: b\ncompare: tokens\ntolerance: {atol: 1e-6}\nlimits: {run: {stack: 1GiB}}",
 	} {
 		if err := check("spec", document); err != nil {
 			t.Error(err)
@@ -103,7 +104,8 @@ func TestMistakesAreRefusedAsKbenchRefusesThem(t *testing.T) {
 		strings.Replace(minimal, ", shape: [n]", "", 1), strings.Replace(minimal, "out:", "in: int8, out:", 1),
 	}
 	for _, line := range []string{"rounds: 4", "window_data: lots", "gate: all", "min_speedup: -1", "min_sppedup: 1", "tolerance: {rtoll: 1}",
-		"limits: {run: {memory: lots}}", "limits: {run: {timeout: 3 days}}", "build: {flags: -O2}", "env: {1A: x}", "precision: float16", "run: [./main]"} {
+		"limits: {run: {memory: lots}}", "limits: {run: {timeout: 3 days}}", "limits: {build: {stack: 1GiB}}", "compare: tokens",
+		"build: {flags: -O2}", "env: {1A: x}", "precision: float16", "run: [./main]"} {
 		documents = append(documents, minimal+line)
 	}
 	if _, err := spec.Parse("kbench.yaml", []byte(minimal), builtin.Languages); err != nil || check("spec", minimal) != nil {

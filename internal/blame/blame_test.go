@@ -49,6 +49,8 @@ func TestOf(t *testing.T) {
 		"reject crashed at warmup: exited with status 1 in case n=4: Oops": {Err: gone, Candidate: End{problem.Outcome{Status: 1, Log: "Oops\nadvice"}, "Oops"}},
 		"reject crashed at warmup: died of SIGSEGV (segmentation fault) in case n=4: last words": {
 			Err: gone, Candidate: ended(problem.Outcome{Status: 139, Log: "first\nlast words\n"})},
+		"reject crashed at warmup: exited with status 137 in case n=4: last words": {
+			Err: gone, Candidate: ended(problem.Outcome{Status: 137, Log: "last words\n" + problem.OwnStatus})},
 		"reject timeout at load: gave no answer within 5s while loading; raise limits.run.timeout if it needs more": {Err: timeout("limits.run.timeout")},
 		"reject timeout at load: gave no answer within 5s while loading; raise limits.build.timeout if it needs more " +
 			"(it covers each case's first calls, and limits.run.timeout the rest)": {Err: timeout("limits.build.timeout")},

@@ -39,8 +39,10 @@ func DescribeExit(status int) string {
 	if name := unix.SignalName(syscall.Signal(status - 128)); status > 128 && name != "" {
 		return fmt.Sprintf("died of %s (%s)", name, syscall.Signal(status-128))
 	}
-	return fmt.Sprintf("exited with status %d", status)
+	return describeStatus(status)
 }
+
+func describeStatus(status int) string { return fmt.Sprintf("exited with status %d", status) }
 
 // LastLine returns the end of a log, short enough for a message.
 func LastLine(log string) string {
@@ -87,6 +89,10 @@ func worker(found *verifier.Fault, end End, limits policy.Limits) *Setback {
 	if found != nil {
 		failure = found.Failure
 	}
+	ending := DescribeExit(o.Status)
+	if log, isOwn := strings.CutSuffix(o.Log, problem.OwnStatus); isOwn {
+		o.Log, ending = log, describeStatus(o.Status)
+	}
 	where := "while loading"
 	if failure.Case != nil {
 		where = "in case " + *failure.Case
@@ -101,7 +107,7 @@ func worker(found *verifier.Fault, end End, limits policy.Limits) *Setback {
 	case found == nil:
 		return nil
 	case found.Reason == report.Crashed:
-		s = &Setback{Reason: report.Crashed, Message: DescribeExit(o.Status) + " " + where}
+		s = &Setback{Reason: report.Crashed, Message: ending + " " + where}
 		if line := cmp.Or(report.Clip(end.Cause, 200), LastLine(o.Log)); line != "" {
 			s.Message += ": " + line
 		}

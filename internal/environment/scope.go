@@ -26,6 +26,9 @@ func (h *Host) Enter(ctx context.Context, t Terms) (*Scope, error) {
 	if err := h.start(ctx); err != nil {
 		return nil, err
 	}
+	if err := h.warnOfStack(t.Policy); err != nil {
+		return nil, err
+	}
 	dirs := h.session.Dirs()
 	private := slices.Concat(t.Request.Private, h.options.Private, []string{h.options.OutDir, dirs.Run, dirs.Data}, t.Policy.SecretFiles())
 	s := &Scope{host: h, terms: t, private: slices.DeleteFunc(private, func(path string) bool { return path == "" })}
@@ -38,6 +41,18 @@ func (h *Host) Enter(ctx context.Context, t Terms) (*Scope, error) {
 		return h.images.SetUp(ctx, view, setup)
 	})
 	return s, err
+}
+
+func (h *Host) warnOfStack(p policy.Policy) error {
+	usual, err := policy.Load(policy.Default)
+	if err != nil {
+		return err
+	}
+	stack := p.Limits.Run.Stack
+	if warning := sandbox.StackShortfall(p.Runtime, stack, stack != usual.Limits.Run.Stack); warning != "" {
+		h.options.Progress.Note("warning: %s", warning)
+	}
+	return nil
 }
 
 // Private returns the paths that no task sees.

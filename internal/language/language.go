@@ -30,6 +30,8 @@ type Host struct {
 	Tools   Toolbox
 	Archs   []string // of the GPUs found, such as "90"
 	Private []string // must not reach a candidate, even if build.include covers it
+	// LogLimit is limits.run.log.
+	LogLimit policy.Size
 }
 
 // Toolbox finds programs on a task's PATH.

@@ -19,6 +19,7 @@ type Limits struct {
 	Disk    Size          `json:"disk"`
 	Log     Size          `json:"log"`
 	Timeout time.Duration `json:"timeout_ns"`
+	Stack   Size          `json:"stack,omitzero"` // of each process; only limits.run has one
 }
 
 // Stages holds the limits of the setup, of build tasks and of workers.
@@ -31,11 +32,16 @@ type Stages struct {
 // ParseStages reads the `limits` key of a policy or a spec.
 func ParseStages(n yamlfile.Node) Stages {
 	m := n.Fields("setup", "build", "run")
+	for _, stage := range []string{"setup", "build"} {
+		if stack := m.Get(stage).Map().Get("stack"); stack.Present() {
+			stack.Failf("move it to limits.run; a command can raise its own with `ulimit -s`", "applies only to workers and `kbench exec`")
+		}
+	}
 	return Stages{parseLimits(m.Get("setup")), parseLimits(m.Get("build")), parseLimits(m.Get("run"))}
 }
 
 func parseLimits(n yamlfile.Node) Limits {
-	m := n.Fields("cpus", "memory", "pids", "disk", "log", "timeout")
+	m := n.Fields("cpus", "memory", "pids", "disk", "log", "timeout", "stack")
 	return Limits{
 		CPUs:    m.Get("cpus").Int(0, 1, 4096),
 		Memory:  ReadSize(m.Get("memory"), 8<<20),
@@ -43,6 +49,7 @@ func parseLimits(n yamlfile.Node) Limits {
 		Disk:    ReadSize(m.Get("disk"), 4<<10),
 		Log:     ReadSize(m.Get("log"), 1),
 		Timeout: parseTimeout(m.Get("timeout")),
+		Stack:   ReadSize(m.Get("stack"), 256<<10),
 	}
 }
 
@@ -54,7 +61,7 @@ func (s Stages) With(override Stages) Stages {
 func (l Limits) with(o Limits) Limits {
 	return Limits{
 		cmp.Or(o.CPUs, l.CPUs), cmp.Or(o.Memory, l.Memory), cmp.Or(o.Pids, l.Pids),
-		cmp.Or(o.Disk, l.Disk), cmp.Or(o.Log, l.Log), cmp.Or(o.Timeout, l.Timeout),
+		cmp.Or(o.Disk, l.Disk), cmp.Or(o.Log, l.Log), cmp.Or(o.Timeout, l.Timeout), cmp.Or(o.Stack, l.Stack),
 	}
 }
 
@@ -62,7 +69,7 @@ func (l Limits) with(o Limits) Limits {
 func (l Limits) AtLeast(o Limits) Limits {
 	return Limits{
 		max(o.CPUs, l.CPUs), max(o.Memory, l.Memory), max(o.Pids, l.Pids),
-		max(o.Disk, l.Disk), max(o.Log, l.Log), max(o.Timeout, l.Timeout),
+		max(o.Disk, l.Disk), max(o.Log, l.Log), max(o.Timeout, l.Timeout), max(o.Stack, l.Stack),
 	}
 }
 

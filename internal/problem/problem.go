@@ -89,6 +89,8 @@ type Arg struct {
 	Type tensor.Type
 	// A stream has any length: it is 8 bytes of length, then the data.
 	Stream bool
+	// Tokens means that a stream is compared as words and numbers, whatever white space lies between them.
+	Tokens bool
 }
 
 // IsInput reports whether the verifier fills the argument.

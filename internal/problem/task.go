@@ -21,6 +21,10 @@ const (
 	LimitTimeout = "timeout"
 )
 
+// OwnStatus ends the log of a runner whose program exited with a status above 128, which would otherwise
+// stand for a signal. A task that fakes it merely renames its own failure.
+const OwnStatus = "\n[kbench: no signal]\n"
+
 // Outcome is what the host saw of a task.
 type Outcome struct {
 	Status     int    // the exit status, or 128 plus a signal

@@ -95,7 +95,7 @@ func (p *Problem) planBuilds() error {
 	if err != nil {
 		return err
 	}
-	h := language.Host{Tools: p.scope.view, Private: p.scope.private}
+	h := language.Host{Tools: p.scope.view, Private: p.scope.private, LogLimit: p.terms.Policy.Limits.Run.Log}
 	for _, g := range p.gpus() {
 		h.Archs = append(h.Archs, g.Arch)
 	}

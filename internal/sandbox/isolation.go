@@ -41,6 +41,7 @@ func isolation(role policy.Role, runtime string, limits policy.Limits, cpus []in
 		oci.WithoutMounts("/run", "/dev/shm", "/dev/mqueue"), // each would be writable, outside the workspace
 		edit(maskProc),
 		resources(runtime, limits, cpus),
+		limitStack(runtime, limits.Stack),
 		filterSyscalls(runtime), // last, as the default profile depends on the capabilities
 	}
 }

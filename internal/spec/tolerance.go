@@ -73,12 +73,13 @@ func IgnoredTolerances(p problem.Problem) (warnings []string) {
 		return nil
 	}
 	for i, arg := range p.Args {
-		if !arg.IsOutput() || !arg.Type.IsInteger() {
+		if !arg.IsOutput() || !arg.Type.IsInteger() || arg.Tokens {
 			continue
 		}
 		at := slices.IndexFunc(p.Cases, func(c problem.Case) bool {
+			covered := c.Tolerance.Covers(arg.Type) && !arg.Stream
 			hasItsOwn := c.Bindings[i].Rtol > 0 || c.Bindings[i].Atol != nil
-			return c.Tolerance != problem.Tolerance{} && !c.Tolerance.Covers(arg.Type) && !hasItsOwn
+			return c.Tolerance != problem.Tolerance{} && !covered && !hasItsOwn
 		})
 		if at >= 0 {
 			warnings = append(warnings, fmt.Sprintf("%s: `tolerance` does not apply to %q (%s), which must match exactly; %s",

@@ -61,3 +61,15 @@ func TestAToleranceForIntegersIsRefusedOnAGPUThatMustBeSealed(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAProgramsToleranceNeedsTokens(t *testing.T) {
+	p := mustParse(t, program+"compare: tokens\ntolerance: {rtol: 0.5}\ncases: [{n: 1, tolerance: {atol: 2}}]").Problem
+	if b := p.Cases[0].Bindings[1]; !p.Args[1].Tokens || b.Rtol != 0.5 || *b.Atol != 2 || spec.IgnoredTolerances(p) != nil {
+		t.Errorf("%+v", p)
+	}
+	p = mustParse(t, program+"cases: [{n: 1, tolerance: {rtol: 0, atol: 2}}]").Problem
+	warnings := spec.IgnoredTolerances(p)
+	if p.Cases[0].Bindings[1].LetsIntegersDiffer() || len(warnings) != 1 || !strings.Contains(warnings[0], "compare: tokens") {
+		t.Errorf("%+v has the warnings %q", p, warnings)
+	}
+}

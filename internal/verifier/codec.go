@@ -24,6 +24,8 @@ type codec interface {
 	// blank readies the first n slots to be written by a worker.
 	blank(to slots, n int, poison byte)
 
+	// firstMismatch returns the first position at which got is not close enough to want, or -1.
+	firstMismatch(got, want []byte, tolerance tensor.Tolerance) int
 	// small reports whether one call's data says little about its usual magnitude.
 	small() bool
 
@@ -43,6 +45,8 @@ func codecOf(arg problem.Arg, binding problem.Binding) codec {
 	switch {
 	case arg.Kind == problem.Scalar:
 		return nil
+	case arg.Tokens:
+		return tokenStream{stream{name: arg.Name}}
 	case arg.Stream:
 		return stream{name: arg.Name}
 	}
@@ -70,6 +74,10 @@ func (array) store(slot, data []byte, poison byte) {
 
 func (array) copyFirst(to, from slots, n int)    { copy(to.first(n), from.first(n)) }
 func (array) blank(to slots, n int, poison byte) { fill(to.first(n), poison) }
+
+func (a array) firstMismatch(got, want []byte, tolerance tensor.Tolerance) int {
+	return tensor.FirstMismatch(got, want, a.elementType, tolerance)
+}
 
 func (a array) small() bool     { return a.bytes/a.elementType.Size() < 64 }
 func (array) blankName() string { return "zeros" }
@@ -130,6 +138,15 @@ func (s stream) blank(to slots, n int, _ byte) {
 
 // streamCalls bounds the calls in a window, leaving room for data eight times as long as the sample.
 func streamCalls(sample []byte) int { return max(1, StreamBytes/(8*len(sample)+1)) }
+
+func (stream) firstMismatch(got, want []byte, _ tensor.Tolerance) int {
+	common := min(len(got), len(want))
+	index := tensor.FirstMismatch(got[:common], want[:common], tensor.Uint8, tensor.Tolerance{})
+	if index < 0 && len(got) != len(want) {
+		return common
+	}
+	return index
+}
 
 func (stream) small() bool       { return false }
 func (stream) blankName() string { return "nothing" }

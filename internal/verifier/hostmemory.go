@@ -73,16 +73,10 @@ func (m *hostMemory) copy(arg *argument, to, from location, poison byte) error {
 	return nil
 }
 
-// firstMismatch also takes streams, which may differ in length.
 func (m *hostMemory) firstMismatch(pairs iter.Seq[pair]) (*mismatch, error) {
 	for p := range pairs {
 		got, want := m.bytes(p.arg, p.got), m.bytes(p.arg, p.want)
-		common := min(len(got), len(want))
-		index := tensor.FirstMismatch(got[:common], want[:common], p.arg.elementType, p.arg.tolerance)
-		if index < 0 && len(got) != len(want) {
-			index = common
-		}
-		if index >= 0 {
+		if index := p.arg.codec.firstMismatch(got, want, p.arg.tolerance); index >= 0 {
 			return &mismatch{pair: p, index: index}, nil
 		}
 	}

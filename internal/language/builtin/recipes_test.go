@@ -25,7 +25,7 @@ func describe(t *testing.T, path, moreKeys string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	plan, err := language.Of(s).Plan(s, language.Host{Tools: fake.View{}, Archs: []string{"90"}})
+	plan, err := language.Of(s).Plan(s, language.Host{Tools: fake.View{}, Archs: []string{"90"}, LogLimit: 8 << 20})
 	if err != nil {
 		t.Fatal(err)
 	}

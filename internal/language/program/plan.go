@@ -27,7 +27,8 @@ func (p Program) Plan(s *spec.Spec, h language.Host) (language.Plan, error) {
 		if plan.Recipes[side], err = newRecipe(s, side, h); err != nil {
 			return plan, err
 		}
-		args := slices.Concat(language.WorkerArgs(""), []string{strconv.Itoa(len(p.run[side]))}, p.run[side])
+		numbers := []string{strconv.FormatInt(int64(h.LogLimit), 10), strconv.Itoa(len(p.run[side]))}
+		args := slices.Concat(language.WorkerArgs(""), numbers, p.run[side])
 		if side == problem.Reference {
 			args = append(args, p.generate...)
 		}

@@ -26,7 +26,7 @@ type Program struct {
 }
 
 func (Program) Syntax() spec.Syntax {
-	return spec.Syntax{Name: "program", Keys: []string{"run", "generate"}, Devices: []string{spec.CPU}, Level: problem.Sealed, ReferenceRun: true}
+	return spec.Syntax{Name: "program", Keys: []string{"run", "generate", "compare", "tolerance"}, Devices: []string{spec.CPU}, Level: problem.Sealed, ReferenceRun: true}
 }
 
 // DefaultSource lets the candidates be named like the reference.
@@ -55,14 +55,22 @@ func (p Program) Parse(s *spec.Spec, root yamlfile.Map) spec.Keys {
 		root.Get("build").Failf("put them in build.command", "a program has no default compiler call for flags or arch to extend")
 	}
 
+	tokens := root.Get("compare").OneOf("bytes", "bytes", "tokens") == "tokens"
+	if tolerance := root.Get("tolerance"); tolerance.Present() && !tokens {
+		tolerance.Failf("add `compare: tokens`", "does not apply to output that is compared as bytes")
+	}
 	s.Problem.Inputs = problem.FromCommand
 	s.Problem.Args = []problem.Arg{
 		{Name: "stdin", Kind: problem.In, Type: tensor.Uint8, Stream: true},
-		{Name: "stdout", Kind: problem.Out, Type: tensor.Uint8, Stream: true},
+		{Name: "stdout", Kind: problem.Out, Type: tensor.Uint8, Stream: true, Tokens: tokens},
 	}
 	s.Problem.Cases = spec.ParseCases(root)
-	for i := range s.Problem.Cases {
-		s.Problem.Cases[i].Bindings = make([]problem.Binding, len(s.Problem.Args))
+	for i, c := range s.Problem.Cases {
+		var stdin, stdout problem.Binding
+		if tokens {
+			stdout.Rtol, stdout.Atol = c.Tolerance.OrDefaults(tensor.Uint8)
+		}
+		s.Problem.Cases[i].Bindings = []problem.Binding{stdin, stdout}
 	}
 	return p
 }

@@ -3,6 +3,8 @@
 #include "arena.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
+#include <sys/resource.h>
 
 #include "call.h"
 #ifdef KBENCH_CUDA
@@ -70,9 +72,26 @@ static void copy_out(void) {
     device_finish();
 }
 
+/* glibc makes each thread's stack as large as the process's limit, and reuses none above 40 MiB. Code that
+ * starts threads in every call would be billed for mapping them anew, so they get Linux's usual size.
+ * The functions are looked up since a glibc before 2.34 has them only once the library has brought in libpthread. */
+static void bound_thread_stacks(void) {
+    const size_t usual = 8 << 20;
+    int (*get_default)(pthread_attr_t *), (*set_size)(pthread_attr_t *, size_t), (*set_default)(const pthread_attr_t *);
+    *(void **)&get_default = dlsym(library, "pthread_getattr_default_np");
+    *(void **)&set_size = dlsym(library, "pthread_attr_setstacksize");
+    *(void **)&set_default = dlsym(library, "pthread_setattr_default_np");
+    struct rlimit stack;
+    pthread_attr_t attributes;
+    if (getrlimit(RLIMIT_STACK, &stack) != 0 || stack.rlim_cur <= usual) return;
+    if (!get_default || !set_size || !set_default || get_default(&attributes) != 0) return;
+    if (set_size(&attributes, usual) == 0) set_default(&attributes);
+}
+
 static void load(void) {
     device_stage();
     if (!(library = dlopen(library_path, RTLD_NOW))) fail("cannot load the code", dlerror());
+    bound_thread_stacks();
     kernel = find(ENTRY);
 }
 
