@@ -124,6 +124,18 @@ func (a *Artifact) Read(dir string) (files.Set, error) {
 	})
 }
 
+// ReadFile returns one file's bytes, or nil if there is no such file.
+func (a *Artifact) ReadFile(name string) ([]byte, error) {
+	set := files.Set{}
+	err := a.Walk(func(f files.Stream) error {
+		if f.Name != name {
+			return nil
+		}
+		return set.Add(f)
+	})
+	return set[name].Data, err
+}
+
 // Close may be called on nil.
 func (a *Artifact) Close() {
 	if a != nil {

@@ -70,6 +70,9 @@ type Plan struct {
 	// Resolve completes the spec's problem from what the reference's build left in
 	// Shared. It is nil where the spec says it all.
 	Resolve func(shared files.Set) (problem.Problem, error)
+	// CheckReference refuses a spec that the Product of its reference's build contradicts, and warns of
+	// what it cannot check. It is nil where there is nothing to contradict.
+	CheckReference func(product []byte) (warnings []string, err error)
 	// Diagnose returns the line of a failed build's log that best says why, or "".
 	Diagnose func(log string) string
 }

@@ -63,7 +63,30 @@ func (p *Problem) checkReferenceBuild(built <-chan struct{}) error {
 	if failed := p.referenceBuild.Setback; failed != nil {
 		return blame.OfReference(failed).AsError(fault.Host)
 	}
+	return p.checkAgainstReference()
+}
+
+// checkAgainstReference refuses a spec that its built reference contradicts.
+func (p *Problem) checkAgainstReference() error {
+	if p.plan.CheckReference == nil {
+		return nil
+	}
+	product, err := p.referenceBuild.Artifact.ReadFile(p.plan.Recipes[problem.Reference].Product)
+	if err != nil {
+		return p.weigh(blame.Host(report.StageStart, err))
+	}
+	warnings, err := p.plan.CheckReference(product)
+	if err != nil {
+		return &refusal{err, report.SpecRefused}
+	}
+	p.warn(warnings)
 	return nil
+}
+
+func (p *Problem) warn(warnings []string) {
+	for _, warning := range warnings {
+		p.service.options.Progress.Note("warning: %s", warning)
+	}
 }
 
 // testSpec sets p.broken for a reference that fails. built closes when the reference's build has ended.
@@ -89,6 +112,9 @@ func (p *Problem) testSpec(ctx context.Context, at *place, built <-chan struct{}
 	}
 	if failed := p.referenceBuild.Setback; failed != nil {
 		return p.weigh(blame.OfReference(failed))
+	}
+	if err := p.checkAgainstReference(); err != nil {
+		return err
 	}
 	shared, err := p.referenceBuild.Artifact.Read(language.Shared)
 	if err != nil {
@@ -140,9 +166,7 @@ func (p *Problem) readSpecFolder() (files.Set, error) {
 
 // admit checks that there is memory for the problem, and starts a verifier for it.
 func (p *Problem) admit(ctx context.Context, at *place, resolved problem.Problem, specFolder files.Set) error {
-	for _, warning := range spec.IgnoredTolerances(resolved) {
-		p.service.options.Progress.Note("warning: %s", warning)
-	}
+	p.warn(spec.IgnoredTolerances(resolved))
 	if err := p.target.Admit(resolved, specFolder); err != nil {
 		return &refusal{err, report.SandboxFailed}
 	}

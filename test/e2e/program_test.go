@@ -36,13 +36,54 @@ rounds: 5
 		p.expectAll([]outcome{
 			{"right.c", program(answer), report.Faster, nil},
 			{"no_newline.c", program(`printf("%ld", n + 7)`), report.WrongOutput, saying("is its end")},
-			{"status.c", program(answer + "; return 3"), report.Crashed, saying("status 3")},
+			{"status.c", program(answer + `; fputs("last words", stderr); return 137`), report.Crashed, saying("status 137", ": last words")},
 			{"peeks.c", program(`if (access("../spec/gen.sh", R_OK) == 0 || access("slow.sh", R_OK) == 0) ` + answer), report.WrongOutput, nil},
 			{"finishes_later.c", program("if (fork() == 0) { usleep(300000);" + answer + ";}"), report.WrongOutput, nil},
 			{"typo.c", program("oops"), report.BuildFailed, saying("typo.c:4")},
 		}, "--runtime", runtime)
 		p.write(files{"slow.sh": "cat"})
 		contains(t, "stderr", p.run(2, "check", ".", "--runtime", runtime).Stderr, "a copy of stdin")
+	})
+}
+
+func TestProgramsWithTokensADeepStackAndALogForEachCall(t *testing.T) {
+	const (
+		declarations = `#include <pthread.h>
+#include <stdio.h>
+static long descend(long mib) { volatile char frame[1 << 20]; frame[0] = 1; return mib ? descend(mib - 1) + frame[0] : 0; }
+static void *idle(void *unused) { return unused; }
+static char noise[40 << 10];
+`
+		threads = "pthread_t t[8]; for (int i = 0; i < 8; i++) if (pthread_create(t + i, 0, idle, 0)) return 8;"
+		chatter = "fwrite(noise, 1, sizeof noise, stderr);"
+		answer  = `printf("  %ld\r\n0.3333", n)`
+	)
+	program := func(body string) string {
+		return declarations + `int main(void) { long n; if (scanf("%ld", &n) != 1) return 9;` + body + ";}"
+	}
+	eachRuntime(t, func(t *testing.T, runtime string) {
+		p := newProject(t, files{
+			"kbench.yaml": `version: 1
+language: program
+reference: main.c
+build: {command: [cc, -pthread, main.c, -o, main]}
+run: [./main]
+generate: [sh, -c, "tr -dc 0-9"]
+compare: tokens
+tolerance: {rtol: 0.001}
+limits: {run: {stack: 48MiB, log: 64KiB}}
+min_speedup: 0
+rounds: 5
+`,
+			"main.c": program(`printf("%ld %f\n", n, 1.0 / 3)`),
+		})
+		outcomes := []outcome{
+			{"honest.c", program(threads + chatter + "descend(24);" + answer), report.Correct, nil},
+			{"floods.c", program("for (;;)" + chatter), report.LimitExceeded, saying("limits.run.log")},
+			{"too_deep.c", program("descend(96);" + answer), report.Crashed, saying("SIGSEGV")},
+			{"off_by_one.c", program("n++;" + answer), report.WrongOutput, saying("token 1 of stdout")},
+		}
+		p.expectAll(outcomes, "--runtime", runtime)
 	})
 }
 

@@ -23,7 +23,8 @@ type Library struct {
 	// commands writes the compiler's calls for one side.
 	commands func(compiling) (commands, error)
 
-	entry, prepare string // the spec's keys
+	entry, prepare string   // the spec's keys
+	argPlaces      []string // file:line of each of `args`
 }
 
 // The languages.
@@ -49,6 +50,9 @@ func (l Library) Parse(s *spec.Spec, root yamlfile.Map) spec.Keys {
 	}
 	l.entry = spec.ParseIdentifier(root.Need("entry", "softmax"))
 	s.Problem.Args, s.Problem.Cases = spec.ParseArgsAndCases(root)
+	for _, arg := range root.Get("args").List() {
+		l.argPlaces = append(l.argPlaces, arg.Where())
+	}
 	return l
 }
 

@@ -26,7 +26,13 @@ func nvccCommands(c compiling) (commands, error) {
 	if path.Ext(c.spec.Source) != ".cu" {
 		library = append(library, "-x", "cu")
 	}
-	calls := commands{beforeSources: language.Quote(library...)}
+	if c.side == problem.Reference {
+		library = append(library, "-Xcompiler", "-g")
+	}
+	calls := commands{
+		beforeSources: language.Quote(library...),
+		pruning:       language.Quote("-Xcompiler", pruningCompilerFlags, "-Xlinker", pruningLinkerFlags, "-include", weakMainPath),
+	}
 	if c.side == problem.Reference {
 		flags := []string{"-O2", "-DKBENCH_CUDA", "--no-device-link", language.SupportDir + "/library.c", "-o", language.SharedOutput + language.Runner, "-ldl"}
 		calls.runner = c.recipe.AddExchanger() + language.Quote(slices.Concat(nvcc, flags)...)

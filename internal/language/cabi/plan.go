@@ -22,7 +22,10 @@ const (
 )
 
 func (l Library) Plan(s *spec.Spec, h language.Host) (language.Plan, error) {
-	plan := language.Plan{Diagnose: func(log string) string { return l.diagnose(s, log) }}
+	plan := language.Plan{
+		Diagnose:       func(log string) string { return l.diagnose(s, log) },
+		CheckReference: func(library []byte) ([]string, error) { return l.checkReference(s, library) },
+	}
 	for _, side := range language.Sides {
 		recipe, err := language.NewRecipe(s, side, h)
 		if err != nil {
@@ -70,6 +73,7 @@ type compiling struct {
 // commands is the compiler's calls, quoted for the shell.
 type commands struct {
 	beforeSources, afterSources string // of the library's
+	pruning                     string // more flags, which leave out what the entry does not reach
 	runner                      string
 }
 
@@ -78,7 +82,12 @@ func gccCommands(c compiling) (commands, error) {
 	c.recipe.Machine = language.Machine(build)
 	flags := []string{"-O3", "-march=" + cmp.Or(build.Arch, "native"), "-shared", "-fPIC", "-pthread",
 		"-fno-semantic-interposition", "-Wl," + c.linker, "-fdiagnostics-color=never", "-x", c.language}
+	if c.side == problem.Reference {
+		flags = append(flags, "-g")
+	}
+	pruning := append(strings.Split(pruningCompilerFlags, ","), "-Wl,"+pruningLinkerFlags, "-include", weakMainPath)
 	return commands{
+		pruning:       language.Quote(pruning...),
 		beforeSources: language.Quote(slices.Concat(c.compiler, flags)...),
 		afterSources:  "-x none",
 		runner:        language.CompileRunner(c.compiler, "library.c"),
@@ -97,14 +106,19 @@ func (l Library) complete(c compiling) error {
 		r.AddCRunner(runner)
 		r.Support["call.h"] = files.File{Data: []byte(l.callHeader(c.spec))}
 	}
+	var ownCommand string
+	switch {
+	case len(build.Command) == 0:
+		l.addPruningSupport(r, c.side)
+	case c.side == problem.Reference:
+		ownCommand = c.withDebugInfo(build.Command)
+	default:
+		ownCommand = language.Quote(build.Command...)
+	}
 	r.Command = func(sources files.Set) []string {
-		script := calls.compile(build, c.spec.Source)
-		if helpers := l.helpers(sources, c.spec.Source); len(helpers) > 0 {
-			// They may be parts of the kernel, or tests that include it. Only the linker can tell.
-			script += " 2>/dev/null || " + calls.compile(build, append([]string{c.spec.Source}, helpers...)...)
-		}
-		if len(build.Command) > 0 {
-			script = language.Quote(build.Command...)
+		script := ownCommand
+		if script == "" {
+			script = l.tryInTurn(calls, build, sources, c.spec.Source)
 		}
 		if c.side == problem.Reference {
 			script = language.WithRunner(calls.runner, script)
@@ -112,6 +126,25 @@ func (l Library) complete(c compiling) error {
 		return language.InShell(script)
 	}
 	return nil
+}
+
+// tryInTurn returns a script that stops at the first way to build that works, and shows the errors of the last.
+func (l Library) tryInTurn(plain commands, build spec.Build, sources files.Set, main string) string {
+	ways := []commands{plain}
+	if hasMain(sources) {
+		pruned := plain
+		pruned.beforeSources += " " + plain.pruning
+		ways = append(ways, pruned)
+	}
+	var tries []string
+	for _, way := range ways {
+		tries = append(tries, way.compile(build, main))
+		if helpers := l.helpers(sources, main); len(helpers) > 0 {
+			// They may be parts of the kernel, or tests that include it. Only the linker can tell.
+			tries = append(tries, way.compile(build, append([]string{main}, helpers...)...))
+		}
+	}
+	return strings.Join(tries, " 2>/dev/null || ")
 }
 
 func (c commands) compile(build spec.Build, sources ...string) string {

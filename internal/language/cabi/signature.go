@@ -36,8 +36,13 @@ func cType(t tensor.Type) string {
 func (l Library) signature(s *spec.Spec) string {
 	var parameters []string
 	for _, arg := range s.Problem.Args {
-		format := map[problem.Kind]string{problem.Scalar: "%s %s", problem.In: "const %s *%s"}[arg.Kind]
-		parameters = append(parameters, fmt.Sprintf(cmp.Or(format, "%s *%s"), strings.Replace(cType(arg.Type), "_Bool", "bool", 1), arg.Name))
+		parameters = append(parameters, declare(arg, arg.Name))
 	}
 	return fmt.Sprintf("%svoid %s(%s)", l.linkage, l.entry, strings.Join(parameters, ", "))
+}
+
+// declare returns the parameter that takes an argument, for messages.
+func declare(arg problem.Arg, name string) string {
+	format := map[problem.Kind]string{problem.Scalar: "%s %s", problem.In: "const %s *%s"}[arg.Kind]
+	return fmt.Sprintf(cmp.Or(format, "%s *%s"), strings.Replace(cType(arg.Type), "_Bool", "bool", 1), name)
 }
