@@ -71,12 +71,12 @@ func (c prototypeCase) keys(entry string) string {
 	for i, arg := range strings.Split(c.args, ", ") {
 		kind, t, _ := strings.Cut(arg, " ")
 		rest := "shape: [n]"
-		switch {
-		case kind == "zero":
+		switch kind {
+		case "zero":
 			kind, rest = "scalar", "value: 0"
-		case kind == "scalar":
+		case "scalar":
 			rest = "value: n / 4"
-		case kind == "in":
+		case "in":
 			rest += ", fill: {integers: [0, 1]}"
 		}
 		keys += fmt.Sprintf("- {name: a%d, %s: %s, %s}\n", i, kind, t, rest)
@@ -93,7 +93,7 @@ func expectRefusal(t *testing.T, what, pattern string, warnings []string, err er
 	switch {
 	case len(warnings) > 0, pattern == "" && err != nil:
 		t.Errorf("%s: got %v and the warnings %q", what, err, warnings)
-	case pattern != "" && !(fault.IsUsage(err) && regexp.MustCompile(pattern).MatchString(fault.Describe(err))):
+	case pattern != "" && (!fault.IsUsage(err) || !regexp.MustCompile(pattern).MatchString(fault.Describe(err))):
 		t.Errorf("%s: want %s, got %v; %s", what, pattern, err, fault.Hint(err))
 	}
 }
