@@ -38,8 +38,11 @@ type Type struct {
 	Members []*Type
 }
 
-// maxEntries bounds the work on one function, and ends any cycle in malformed input.
-const maxEntries = 1 << 16
+// Bounds on the work for one function. They also end any cycle in malformed input.
+const (
+	maxEntries = 1 << 16
+	maxDepth   = 128
+)
 
 var errTooComplex = errors.New("its types are too complex")
 
@@ -47,14 +50,15 @@ var errTooComplex = errors.New("its types are too complex")
 type reader struct {
 	data     *dwarf.Data
 	read     int // entries
-	pointers int // that lead to the type being read
+	depth    int // of the type being read
+	pointers int // that lead to it
 	err      error
 }
 
 // next returns an empty entry at the end of a list of children, and after an error.
 func (r *reader) next(entries *dwarf.Reader) *dwarf.Entry {
 	r.read++
-	if r.read > maxEntries {
+	if r.read > maxEntries || r.depth > maxDepth {
 		r.err = errTooComplex
 	}
 	if r.err != nil {
@@ -89,6 +93,8 @@ func (r *reader) typeOf(entry *dwarf.Entry) *Type {
 	case nil:
 		return &Type{Kind: Void, Spelling: "void"}
 	case dwarf.Offset:
+		r.depth++
+		defer func() { r.depth-- }()
 		described, _ := r.seek(reference)
 		return r.describe(described)
 	}
