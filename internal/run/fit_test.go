@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 
@@ -71,9 +72,12 @@ func TestNoCandidateCanBringAboutAFallback(t *testing.T) {
 		}
 		return nil
 	}
-	second := r.evaluate(r.batch("a", gpuKeys, "one", "two"))[1]
-	expect(t, second, report.VerifierFailed, cannotMap.Message)
-	equal(t, "level", []string{second.Timing}, "sealed")
+	var outcomes []string
+	for _, record := range r.evaluate(r.batch("a", gpuKeys, "one", "two")) {
+		outcomes = append(outcomes, string(record.Reason)+" when "+record.Timing)
+	}
+	slices.Sort(outcomes) // either may be built, and so timed, first
+	equal(t, "outcomes", outcomes, "faster when sealed", "verifier_failed when sealed")
 }
 
 func TestAProblemTooLargeForTheGPU(t *testing.T) {
