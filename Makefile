@@ -61,8 +61,12 @@ bin/e2e.test: go
 e2e: build unguarded bin/e2e.test envs gvisor ## Run the end-to-end tests (RUN=pattern selects some)
 	cd test/e2e && $(AS_ROOT) KBENCH_E2E=1 ../../bin/e2e.test -test.v -test.timeout 40m -test.run '$(RUN)'
 
-test-gpu: $(if $(GO),build bin/e2e.test) ## Test on a real GPU; without Go, with the binaries in bin/
-	$(AS_ROOT) KBENCH_E2E=gpu bin/e2e.test -test.v -test.timeout 8m -test.run '^TestHardware'
+# The probe comes first, and its failure stops nothing. Each stage skips all other tests, so that RUN cannot select one.
+test-gpu: $(if $(GO),build unguarded bin/e2e.test) ## Test on a real GPU (RUN=pattern selects some); without Go, with the binaries in bin/
+	@cd test/e2e && status=0 && for stage in TestProbe TestHardware; do \
+		others=$$(KBENCH_E2E=gpu KBENCH_TEST_BINARY=$(CURDIR)/bin/kbench ../../bin/e2e.test -test.list . | grep -v "^$$stage" | paste -sd '|'); \
+		$(AS_ROOT) KBENCH_E2E=gpu ../../bin/e2e.test -test.v -test.timeout 30m -test.run '$(RUN)' -test.skip "^($$others)\$$" || status=1; \
+	done; exit $$status
 
 lint: go ## Run the linters and go vet
 	$(AS_USER) scripts/lint
