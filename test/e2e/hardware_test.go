@@ -151,6 +151,8 @@ func tuner(t *testing.T, kind string, length time.Duration) string {
 // tuneKernel takes a project from hardware, and makes the wasteful kernel its reference.
 func tuneKernel(p project, kind string, length time.Duration) tunedKernel {
 	t := p.t
+	// Small arenas leave room for the tuner's own pool.
+	p.write(files{"kbench.yaml": p.read("kbench.yaml") + "window_data: 256MiB\n"})
 	r := p.judge([]string{p.file("tuner.cu", tuner(t, kind, length))})[0]
 	k := tunedKernel{source: probeSource(t, kind)}
 	_, figures, _ := strings.Cut(logOf(r), "tuned ")
