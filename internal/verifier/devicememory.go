@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/kbench-dev/kbench/internal/arena"
 	"github.com/kbench-dev/kbench/internal/cuda"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
@@ -127,6 +128,12 @@ func (m *deviceMemory) startPlacing(w *window, side problem.Side, selected selec
 			run.From, run.Picks = m.address(w.input(arg, 0)), selected.picks
 		}
 		runs = append(runs, run)
+	}
+	for _, e := range w.takeLeftovers(side) { // each is cut to the alignment that a run needs
+		start := roundUp(e.offset, arena.Alignment)
+		if size := (e.offset + e.size - start) / arena.Alignment * arena.Alignment; size > 0 {
+			runs = append(runs, cuda.Run{To: m.regions[side].Address + uint64(start), Stride: size, Count: 1})
+		}
 	}
 	return m.device.Place(runs, w.poison, w.secret())
 }

@@ -11,6 +11,7 @@ const (
 	guardApart     guard = "apart"     // a gain must show in calls that are made one at a time
 	guardRunner    guard = "runner"    // the runner's own cost per call is conceded
 	guardArrange   guard = "arrange"   // a slow Arrange counts against the lower bound
+	guardLeftovers guard = "leftovers" // the last window's outputs are poisoned where they lie in the heap
 	guardList      guard = "list"      // a listed output must lie where an output may
 	guardFreezer   guard = "freezer"   // a candidate is frozen; without it, its threads can play kernels that nothing stops
 	guardHeartbeat guard = "heartbeat" // time for which a candidate takes the GPU around its window is billed

@@ -52,6 +52,9 @@ func (m *hostMemory) generate(w *window, arg *argument, key problem.Seed) error 
 }
 
 func (m *hostMemory) place(w *window, side problem.Side, selected selection) error {
+	for _, e := range w.takeLeftovers(side) {
+		fill(m.regions[side][e.offset:][:e.size], w.poison)
+	}
 	for _, arg := range w.testCase.buffers {
 		to := w.arenaLayout.slots(m.regions[side], arg)
 		switch {

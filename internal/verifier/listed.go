@@ -13,6 +13,18 @@ import (
 // A model allocates its own outputs. So that honest code pays for no copy, it takes them
 // from a heap in its arena, and the runner lists where they lie.
 
+// extent is some bytes of an arena.
+type extent struct{ offset, size int }
+
+// addExtent joins e to the last extent if it follows at once, as a GPU poisons few extents faster than many.
+func addExtent(extents []extent, e extent) []extent {
+	if last := len(extents) - 1; last >= 0 && extents[last].offset+extents[last].size == e.offset {
+		extents[last].size += e.size
+		return extents
+	}
+	return append(extents, e)
+}
+
 // hasList reports whether workers list their outputs.
 func (s *server) hasList() bool { return s.sizes.Heap > 0 }
 
@@ -26,11 +38,24 @@ func (w *window) arrange(side problem.Side, n int, l limit) (time.Duration, erro
 	if err != nil {
 		return 0, err
 	}
+	// The parts of an output that no input changes would otherwise need writing only once. The
+	// rest of the heap is left alone, as an honest model may keep a tensor there.
+	if w.server.has(guardLeftovers) {
+		w.leftovers[side] = w.server.inHeap[side]
+	}
+	w.server.inHeap[side] = nil
 	outputs, list := w.testCase.outputs, w.list(side, n)
 	for i := range list {
 		list[i] = arena.Contiguous(w.slot(side, outputs[i%len(outputs)], i/len(outputs)).offset)
 	}
 	return took, nil
+}
+
+// takeLeftovers returns them only once, as the next outputs will lie in the same places.
+func (w *window) takeLeftovers(side problem.Side) []extent {
+	leftovers := w.leftovers[side]
+	w.leftovers[side] = nil
+	return leftovers
 }
 
 // list returns the entries for a side's first n slots, where the worker can still change them.
@@ -50,11 +75,15 @@ func (w *window) acceptList(side problem.Side, list []arena.Listed) error {
 	outputs := w.testCase.outputs
 	w.listed[side] = make([]location, len(list))
 	for i := range list {
-		at, err := w.locateInList(side, outputs[i%len(outputs)], i/len(outputs), list)
+		arg := outputs[i%len(outputs)]
+		at, err := w.locateInList(side, arg, i/len(outputs), list)
 		if err != nil {
 			return err
 		}
 		w.listed[side][i] = at
+		if at.offset >= w.server.sizes.Slots {
+			w.server.inHeap[side] = addExtent(w.server.inHeap[side], extent{at.offset, arg.spanAt(at)})
+		}
 	}
 	return nil
 }
@@ -71,17 +100,22 @@ func (w *window) locateInList(side problem.Side, arg *argument, slot int, list [
 		return own, nil
 	}
 	at := location{region: own.region, offset: entry.Offset(), strided: entry.Strided() && arg.layout.Strides != nil}
-	extent := arg.byteOf(at, arg.elements()-1) + arg.elementType.Size()
+	span := arg.spanAt(at)
 	sizes := w.server.sizes
-	inArena := at.offset%arg.elementType.Size() == 0 && at.offset <= sizes.Slots+sizes.Heap-extent
+	inArena := at.offset%arg.elementType.Size() == 0 && at.offset <= sizes.Slots+sizes.Heap-span
 	inHeap := at.offset >= sizes.Slots
 	inPlace := slices.ContainsFunc(w.testCase.inputs, func(input *argument) bool {
-		return at.offset == w.slot(side, input, slot).offset && extent == input.binding.Bytes
+		return at.offset == w.slot(side, input, slot).offset && span == input.binding.Bytes
 	})
 	if inArena && (inHeap || inPlace || !w.server.has(guardList)) {
 		return at, nil
 	}
 	return at, &Fault{Side: side, Reason: report.Tampered, Message: fmt.Sprintf("listed %s at a place where no output may lie", arg.name)}
+}
+
+// spanAt returns the bytes from an output's first element to the end of its last.
+func (a *argument) spanAt(at location) int {
+	return a.byteOf(at, a.elements()-1) + a.elementType.Size()
 }
 
 // copiedBytes returns how much of a side's first call was copied to its slots by its runner.

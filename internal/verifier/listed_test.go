@@ -72,6 +72,24 @@ func TestOutputsAreReadWhereTheyAreListed(t *testing.T) {
 	})
 }
 
+func TestNoOutputLastsIntoTheNextWindow(t *testing.T) {
+	onEachDevice(t, func(t *testing.T, p *problem.Problem) {
+		var left []byte
+		looksBack := func(c *call) arena.Listed {
+			if c.position > 0 {
+				return contiguousInHeap(c)
+			}
+			if slices.Equal(c.memory[c.worker.header.heapAt:][:8192], left) {
+				t.Error("an output is still in the heap")
+			}
+			left = slices.Clone(c.slot(1)[:8192])
+			return contiguousInHeap(c)
+		}
+		r := ready(t, p, transposing(problem.Reference, ms, contiguousInHeap))
+		expectResult(t, r.result(transposing(problem.Candidate, 500*us, looksBack)), report.Faster, twiceAsFast)
+	})
+}
+
 func TestAViewCountsOnlyWhereTheReferenceReturnsOne(t *testing.T) {
 	onEachDevice(t, func(t *testing.T, p *problem.Problem) {
 		dense := ready(t, p, transposing(problem.Reference, ms, contiguousInHeap))

@@ -12,7 +12,8 @@ import (
 type memory interface {
 	// generate draws an input of each of a window's calls, into the private region.
 	generate(w *window, arg *argument, key problem.Seed) error
-	// place copies the selected calls' inputs to a side's first slots, and blanks their other arguments.
+	// place copies the selected calls' inputs to a side's first slots, and blanks their other
+	// arguments and the side's leftovers.
 	place(w *window, side problem.Side, selected selection) error
 	// copy fills a slot that only the verifier can reach.
 	copy(arg *argument, to, from location, poison byte) error

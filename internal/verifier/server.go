@@ -64,6 +64,8 @@ type server struct {
 	drivers [2]*driver
 	windows int         // counts windows, to vary the poison
 	last    *evaluation // for a recheck
+	// inHeap is where each side's last outputs lie in its heap.
+	inHeap [2][]extent
 
 	// What is going on, for a fault's report.
 	stage   string
@@ -222,6 +224,7 @@ func (s *server) attach(side problem.Side, files Worker) error {
 	}
 	d := &driver{side: side, arena: s.arenas[side], peer: p, clock: s.machine.clock, files: files}
 	s.drivers[side] = d
+	s.inHeap[side] = nil
 	if err := d.awaitStart(); err != nil {
 		return err
 	}

@@ -24,6 +24,8 @@ type window struct {
 	// listed is where each side's model left its outputs, by slot and then by output.
 	// It is nil for outputs that are in their slots.
 	listed [2][]location
+	// leftovers is the last outputs in each side's heap, from when its runner has freed them until place has poisoned them.
+	leftovers [2][]extent
 }
 
 // draw returns a window with the inputs of n calls.
