@@ -19,8 +19,8 @@ import (
 )
 
 // Target is one spec on the lanes that suit it. Its owner calls NewTarget, Open, GetImages,
-// Admit and SetReference in that order, and at last Close. TryTake needs Admit, and a
-// bench can test or time once SetReference is done too.
+// Admit and SetReference in that order, and at last Close. A bench can Describe after
+// Open, start after Admit, and test or time once SetReference is done too.
 type Target struct {
 	pool    *Pool
 	terms   environment.Terms
@@ -57,6 +57,7 @@ func (p *Pool) NewTarget(ctx context.Context, terms environment.Terms, needsGPU 
 	t := &Target{pool: p, terms: terms}
 	for _, l := range lanes {
 		b := &Bench{target: t, lane: l}
+		b.fit.Store(&fit{}) // until Admit, it needs no memory
 		if l.gpu != nil {
 			if b.devices, err = l.gpu.Admit(ctx, terms.Policy.Runtime); err != nil {
 				return nil, err

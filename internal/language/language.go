@@ -73,8 +73,18 @@ type Plan struct {
 	// CheckReference refuses a spec that the Product of its reference's build contradicts, and warns of
 	// what it cannot check. It is nil where there is nothing to contradict.
 	CheckReference func(product []byte) (warnings []string, err error)
+	// Describe returns the task that must complete Shared before Resolve can read it, or nil
+	// if the reference's build has left enough. It is nil where that is always so.
+	Describe func(shared files.Set) *Description
 	// Diagnose returns the line of a failed build's log that best says why, or "".
 	Diagnose func(log string) string
+}
+
+// Description is the part of a reference's build that needs the GPU, which no build gets. It
+// sees Shared as SupportDir, and what it leaves in problem.OutDir is added to that.
+type Description struct {
+	Args []string
+	Env  []string // under the spec's
 }
 
 // Recipe is a build task. It starts in a writable copy of the sources and leaves

@@ -120,6 +120,9 @@ func (p *Problem) testSpec(ctx context.Context, at *place, built <-chan struct{}
 	if err != nil {
 		return p.weigh(blame.Host(report.StageStart, err))
 	}
+	if described, err := p.describeOnGPU(ctx, at, shared); !described {
+		return err
+	}
 	if !sizesKnown {
 		resolved, err := p.resolve(shared)
 		if err != nil {
@@ -154,6 +157,35 @@ func (p *Problem) resolve(shared files.Set) (problem.Problem, error) {
 		return resolved, fmt.Errorf("%s: timing: %w", p.spec.Path, err)
 	}
 	return resolved, nil
+}
+
+// describeOnGPU adds to shared what the reference's build could not learn without a GPU. If
+// it fails with no error, it has set p.broken.
+func (p *Problem) describeOnGPU(ctx context.Context, at *place, shared files.Set) (described bool, err error) {
+	if p.plan.Describe == nil {
+		return true, nil
+	}
+	description := p.plan.Describe(shared)
+	if description == nil {
+		return true, nil
+	}
+	bench, err := p.takeBench(ctx, at, testingSpec)
+	if err != nil {
+		return false, err
+	}
+	defer at.rest()
+	defer bench.Return()
+	_, s := p.service.retry(ctx, "the description of the reference", blame.Next, func() *blame.Setback {
+		return bench.Describe(ctx, *description, shared)
+	})
+	if s == nil {
+		return true, nil
+	}
+	if err := p.weigh(s); err != nil {
+		return false, err
+	}
+	p.broken = s // whatever the cause, no candidate can be tried on a problem of unknown shape
+	return false, nil
 }
 
 // readSpecFolder returns nil for a spec that runs no command of its own.

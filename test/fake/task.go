@@ -44,8 +44,17 @@ func (t *Task) Code() string {
 	return string(code)
 }
 
-// Start takes a gated runner to its gate.
+// Describes reports whether the task is the description of a reference.
+func (t *Task) Describes() bool {
+	return slices.Contains(t.Spec.Args, language.SupportDir+"/describe.py")
+}
+
+// Start takes a gated runner to its gate, and a description to its end.
 func (t *Task) Start(context.Context, []int) error {
+	if t.Describes() {
+		defer t.End(problem.Outcome{})
+		return os.WriteFile(filepath.Join(t.Spec.Workspace.Path(problem.OutDir), "signature.json"), []byte(Signature), 0o644)
+	}
 	gated := slices.ContainsFunc(t.Spec.Env, func(entry string) bool { return strings.HasPrefix(entry, "KBENCH_GATE=") })
 	if !gated || t.Ended() {
 		return nil
