@@ -3,9 +3,13 @@ package run
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/kbench-dev/kbench/internal/files"
+	"github.com/kbench-dev/kbench/internal/language"
+	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
@@ -31,6 +35,43 @@ func TestAProblemIsResolvedFromItsReferenceAndTheSpecStaysAsItWas(t *testing.T) 
 	if p := b.Spec.Problem; len(p.Args) > 0 || len(p.Cases) != 1 || record.Timing != "sealed" {
 		t.Errorf("%+v", p)
 	}
+}
+
+// needsGPU makes the reference's build leave its description to a task with a GPU.
+func needsGPU(_ context.Context, b *fake.Build) (problem.Outcome, error) {
+	delete(b.Output, language.Shared+"signature.json")
+	b.Output[language.Shared+"undescribed.py"] = files.File{}
+	return problem.Outcome{}, nil
+}
+
+func TestAReferenceThatNeedsAGPUIsDescribedOnOneUnderTheLease(t *testing.T) {
+	r := newRig(t, small.WithGPUs(1))
+	r.OnBuild = needsGPU
+	r.OnCreate = func(task *fake.Task) error {
+		queue, err := r.leases.List(t.Context())
+		leased := slices.ContainsFunc(queue, func(request lease.Request) bool { return request.Exclusive })
+		if task.Describes() && (!leased || task.Spec.Devices == nil || task.Spec.Role != policy.Reference) {
+			t.Errorf("under the leases %v: %+v", queue, task.Spec)
+		}
+		return err
+	}
+	for _, record := range r.evaluate(r.batch("a", torchKeys+"device: gpu\n", numbered(2)...)) {
+		expect(t, record, report.Faster)
+	}
+	if n := len(r.Tasks((*fake.Task).Describes)); n != 1 {
+		t.Errorf("it was described %d times", n)
+	}
+}
+
+func TestADescriptionThatFailsIsNoCandidatesFault(t *testing.T) {
+	r := newRig(t, small.WithGPUs(1))
+	r.OnBuild = needsGPU
+	r.OnCreate = func(task *fake.Task) error {
+		task.End(problem.Outcome{Status: 1, Log: "ValueError: bad grid\nsome advice"})
+		return nil
+	}
+	record := r.evaluate(r.batch("a", torchKeys+"device: gpu\n", "fast"))[0]
+	expect(t, record, report.ReferenceFailed, "the reference failed: ValueError: bad grid")
 }
 
 func TestARunnerThatDoesNotStartIsTheHostsFault(t *testing.T) {

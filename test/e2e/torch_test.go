@@ -130,7 +130,7 @@ func TestTorchCallingConventions(t *testing.T) {
 	// Sixty-four arrays of 16 GiB are described without being made.
 	p.write(files{"kbench.yaml": harness.TorchSpec + "cases: [{n: 2**32}]\n",
 		"reference.py": strings.Replace(harness.Squares, "x * x + 1", "[x + i for i in range(63)]", 1)})
-	contains(t, "stderr", p.run(3, "check", ".").Stderr, "needs 5.1TiB", "use smaller cases")
+	contains(t, "stderr", p.run(3, "check", ".").Stderr, "TiB for its arenas", "use smaller cases")
 }
 
 func TestAnEnvironmentWhosePythonIsElsewhere(t *testing.T) {
@@ -178,7 +178,8 @@ class ModelNew(torch.nn.Module):
 
 func TestTorchPrecisionAndCompiledBaseline(t *testing.T) {
 	p := withTorch(newProject(t, files{
-		"kbench.yaml":  harness.TorchSpec + smallArenas + "rounds: 5\nprecision: bfloat16\nbaseline: compile\ntiming: sealed\n",
+		// A spec's own LD_PRELOAD displaces the allocator, so every output is copied.
+		"kbench.yaml":  harness.TorchSpec + smallArenas + "rounds: 5\nprecision: bfloat16\nbaseline: compile\nenv: {LD_PRELOAD: libm.so.6}\n",
 		"reference.py": harness.Squares,
 		"k.py":         "class ModelNew(Model):\n    def forward(self, x):\n        assert x.dtype == torch.bfloat16\n        return x.square() + 1\n",
 	}))

@@ -49,6 +49,9 @@ func (t Torch) Plan(s *spec.Spec, h language.Host) (language.Plan, error) {
 			return plan, err
 		}
 		plan.Workers[side] = p.worker(side, env)
+		if side == problem.Reference {
+			plan.Describe = func(shared files.Set) *language.Description { return p.describeOnGPU(shared, env) }
+		}
 	}
 	return plan, nil
 }
@@ -56,7 +59,9 @@ func (t Torch) Plan(s *spec.Spec, h language.Host) (language.Plan, error) {
 // env returns the variables that a side's build and its worker both get.
 func (p planner) env(side problem.Side) ([]string, error) {
 	env := []string{"PYTHONDONTWRITEBYTECODE=1", "PYTHONHASHSEED=0", "TORCHINDUCTOR_COMPILE_THREADS=1", "MAX_JOBS=2",
-		"KMP_AFFINITY=disabled"} // OpenMP's probing of the CPUs fails under older gVisor
+		"KMP_AFFINITY=disabled",  // OpenMP's probing of the CPUs fails under older gVisor
+		"KMP_INIT_AT_FORK=false", // or it aborts in a forked child, for want of that probing
+	}
 	if !p.spec.Problem.GPU {
 		return append(env, "TRITON_INTERPRET=1"), nil
 	}
@@ -104,14 +109,24 @@ exec %[2]s -u %[1]s/worker.py "$@"
 func (p planner) describeReference(r *language.Recipe) string {
 	launcher := fmt.Sprintf(launcherScript, language.SupportDir, language.Quote(p.python))
 	r.Support[language.Runner] = files.File{Data: []byte(launcher), Executable: true}
-	r.Product = language.Shared + signatureFile
-	script := fmt.Sprintf("mkdir %[1]s && cp %[2]s/*.py %[2]s/%[3]s %[1]s && ", language.SharedOutput, language.SupportDir, language.Runner)
+	script := fmt.Sprintf("mkdir %[1]s && cp %[2]s/*.py %[2]s/config.json %[2]s/%[3]s %[1]s && ",
+		language.SharedOutput, language.SupportDir, language.Runner)
 	if p.spec.Problem.GPU {
 		script += r.AddExchanger()
 	} else {
+		r.Product = language.Shared + signatureFile
 		script += p.addAllocator(r)
 	}
 	return script + language.Quote(p.python, language.SupportDir+"/describe.py", p.spec.Source, language.SharedOutput)
+}
+
+// describeOnGPU returns the task that writes the signature, if the reference's build could not.
+func (p planner) describeOnGPU(shared files.Set, env []string) *language.Description {
+	if _, isLeft := shared[undescribedFile]; !isLeft {
+		return nil
+	}
+	script, source := path.Join(language.SupportDir, "describe.py"), path.Join(language.SupportDir, undescribedFile)
+	return &language.Description{Args: []string{p.python, script, source, problem.OutDir, "gpu"}, Env: env}
 }
 
 // addAllocator returns the step that builds allocator.c. Workers do without it where there is no C compiler, or no glibc.
@@ -121,7 +136,10 @@ func (p planner) addAllocator(r *language.Recipe) string {
 		return ""
 	}
 	r.AddSupport(runner, "allocator.c")
-	flags := []string{"-O2", "-shared", "-fPIC", "-Wl,-zdefs", language.SupportDir + "/allocator.c", "-o", language.SharedOutput + "allocator.so"}
+	flags := []string{
+		"-O2", "-shared", "-fPIC", "-pthread", "-Wl,-zdefs", language.SupportDir + "/allocator.c",
+		"-o", language.SharedOutput + "allocator.so", "-ldl",
+	}
 	return language.Quote(slices.Concat(compiler, flags)...) + " 2>/dev/null; "
 }
 
@@ -165,7 +183,10 @@ func (p planner) worker(side problem.Side, env []string) language.Worker {
 	}
 	if side == problem.Candidate {
 		w.Args = append(w.Args, p.spec.Source)
-		w.Warnings = map[string]string{"is compiling in the warm-up": "it compiled an extension during the warm-up, while the timed hardware was leased"}
+		w.Warnings = map[string]string{
+			"is compiling in the warm-up":        "it compiled an extension during the warm-up, while the timed hardware was leased",
+			"moves its patches with slow copies": "its worker could not pin its arena, so each call was patched by slow copies, which pulls the speedup towards 1",
+		}
 	} else if p.keys.compile {
 		w.KeptDir, w.KeptEnv = compiledDir, []string{"TORCHINDUCTOR_CACHE_DIR=" + compiledDir}
 	}

@@ -9,8 +9,11 @@ import (
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
-// signatureFile is what the reference's build found out about it, in language.Shared.
-const signatureFile = "signature.json"
+// The reference's build leaves one of these in language.Shared.
+const (
+	signatureFile   = "signature.json" // what it found out about the reference
+	undescribedFile = "undescribed.py" // the source of a reference that seems to need a GPU
+)
 
 // signature lists the spec's cases in order, and then their variants.
 type signature struct {

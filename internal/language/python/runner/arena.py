@@ -4,17 +4,31 @@ from __future__ import annotations
 
 import mmap
 import os
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Sequence
 
 from problem import Complaint
 
 LOAD, CALL, PREPARE, COPY_IN, PROBE, COPY_OUT, CONSTRUCT, COMPUTE_EXPECTED = range(1, 9)
-HEADER_SIZE, CHUNK_SIZE, MAX_CHUNKS = 4096, 64, 16
-# Words of the header, then byte offsets.
+ARRANGE, REHEARSE, SHARE, REPORT_STRIDES = range(9, 13)
+
+HEADER_SIZE, MAX_STRIDES = 4096, 128
+# Words of the header.
 TOKEN, OP, CALLS, CASE, STAGED, MIRROR, POISON, CHUNK_COUNT = range(8)
-DONE, NOTE, SLOTS = 16, 17, 32
-SEED_AT, CHUNKS_AT, PATCHES_AT, REPLY_AT = 64, 1280, 1536, 3072
+FIRST, CHUNKS_AT, LIST_AT, SIZE, DONE, NOTE, HEAP_AT, HEAP_SIZE = range(12, 20)
+SLOTS, STRIDES = 32, 160
+# Offsets in the header, in bytes.
+SEED_AT, REPLY_AT = 64, 3072
 STARTED = 1
+
+# A chunk is a word of offset, a word of size, and its data.
+CHUNK_SIZE, CHUNK_DATA_AT = 64, 16
+CHUNK_BYTES = CHUNK_DATA_AT + CHUNK_SIZE
+CHUNK_WORDS = CHUNK_BYTES // 8
+
+
+class Mismatch(Complaint):
+    """An answer of the wrong form, or a request that cannot be met. The worker reports it and lives on."""
 
 
 class Arena:
@@ -22,7 +36,11 @@ class Arena:
         descriptor = os.open(path, os.O_RDWR)
         self.data = mmap.mmap(descriptor, 0, mmap.MAP_SHARED | mmap.MAP_POPULATE)
         os.close(descriptor)
-        self.words = memoryview(self.data)[:HEADER_SIZE].cast("Q")
+        self.bytes = memoryview(self.data)
+        self.words = self.table(0, HEADER_SIZE // 8)
+
+    def table(self, at: int, words: int) -> memoryview:
+        return self.bytes[at : at + 8 * words].cast("Q")
 
     def seed(self) -> bytes:
         return self.data[SEED_AT : SEED_AT + 32]
@@ -30,6 +48,20 @@ class Arena:
     def slot(self, arg: int) -> tuple[int, int]:
         """The offset of an argument's first call, and its stride."""
         return self.words[SLOTS + 2 * arg], self.words[SLOTS + 2 * arg + 1]
+
+    def strides(self, shapes: list[list[int]]) -> list[tuple[int, ...] | None]:
+        """The strides that the request allows for outputs of these shapes."""
+        if sum(map(len, shapes)) > MAX_STRIDES:
+            return [None] * len(shapes)
+        words = iter(self.words[STRIDES:])
+        return [tuple(next(words) for _ in shape) for shape in shapes]
+
+    def chunks(self) -> memoryview:
+        """The words of the request's table of chunks."""
+        return self.table(self.words[CHUNKS_AT], CHUNK_WORDS * self.words[CHUNK_COUNT])
+
+    def reply(self, numbers: Sequence[int]) -> None:
+        struct.pack_into(f"{len(numbers)}Q", self.data, REPLY_AT, *numbers)
 
     def serve(self, handlers: dict[int, Callable[[], object]]) -> None:
         words, served = self.words, 0
@@ -45,7 +77,3 @@ class Arena:
                 self.data[REPLY_AT : REPLY_AT + len(note)] = note
                 words[NOTE] = len(note)
             words[DONE] = served
-
-
-class Mismatch(Complaint):
-    """An answer of the wrong form. The worker reports it and lives on."""

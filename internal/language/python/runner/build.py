@@ -8,11 +8,14 @@ from __future__ import annotations
 import ast
 import importlib.util
 import json
+import linecache
 import os
 import pathlib
 import re
 import shutil
 import sys
+import traceback
+import types
 
 import problem
 
@@ -38,30 +41,59 @@ def inspect_source(path: str) -> None:
                 )
 
 
+# What torch, the CUDA runtime and Triton say where there is no GPU, and what a file that checks for itself might.
+NO_GPU = re.compile(
+    r"no NVIDIA driver|not compiled with CUDA|CUDA driver version is insufficient|no CUDA-capable device"
+    r"|accelerator device when none is available|\b0 active drivers|libcuda\.so"
+    r"|\b(no|needs|requires?)( an?)? (CUDA|GPU)\b"
+    r"|\b(CUDA|GPU)\b.{0,30}\b(not available|unavailable|not found|required|needed|must be available)\b",
+    re.IGNORECASE,
+)
+
+
+def needs_gpu(error: Exception) -> bool:
+    if isinstance(error, AssertionError) and "cuda.is_available" in traceback.format_tb(error.__traceback__)[-1]:
+        return True
+    return isinstance(error, (RuntimeError, AssertionError, ImportError, OSError)) and bool(NO_GPU.search(str(error)))
+
+
+def load_what_runs(source: str) -> tuple[types.ModuleType, bool]:
+    """The problem's names, and whether they are all there. Any fault in the file shows in the reference's own build."""
+    module = problem.load("problem_0", "problem_0.py", source="")
+    linecache.cache["problem_0.py"] = (len(source), None, source.splitlines(True), "problem_0.py")  # for Triton
+    complete = True
+    for statement in ast.parse(source).body:
+        try:
+            exec(compile(ast.Module([statement], []), "problem_0.py", "exec", dont_inherit=True), module.__dict__)
+        except Exception:
+            complete = False
+    return module, complete
+
+
 def compile_extensions(path: str, output: str) -> None:
     import extensions
     import models
     import torch
 
-    with open(os.path.join(problem.HERE, "config.json")) as f:
-        config = json.load(f)
+    config = json.loads(pathlib.Path(problem.HERE, "config.json").read_text())
     reference = pathlib.Path(problem.HERE, "reference.py")
     models.settle()
+    extensions.skip()  # the reference's build compiles the problem file's own
+    names, complete = load_what_runs(problem.resize(reference.read_bytes(), config["cases"][0]))
     extensions.keep_in(os.path.join(output, "extensions"), building=True)
-    names = problem.load_problem("problem_0", "problem_0.py", problem.resize(reference.read_bytes(), config["cases"][0]))
     try:
         model_class = problem.load_candidate(path, names)
-    except (extensions.CompileError, problem.Complaint):
+    except (problem.CompileError, problem.Complaint):
         raise
     except Exception as error:
-        # What needs a GPU merely to import is left for the warm-up.
-        if not (config["gpu"] and re.search(r"(?i)cuda|nvidia|driver|gpu", str(error))):
-            raise
-        return
+        # What needs a GPU merely to import is left for the warm-up, as is what may need a name that is missing here.
+        if not complete or config["gpu"] and needs_gpu(error):
+            return
+        raise
     try:
         with torch.device("meta"):  # so that weights take no memory
             model_class(*names.get_init_inputs())
-    except extensions.CompileError:
+    except problem.CompileError:
         raise
     except Exception as error:
         print(f"kbench: the constructor did not finish here, and will run again in the warm-up: {error}")
@@ -70,7 +102,9 @@ def compile_extensions(path: str, output: str) -> None:
 def main(path: str, output: str) -> None:
     shutil.copytree(".", os.path.join(output, "source"))
     inspect_source(path)
-    if any(b"cpp_extension" in file.read_bytes() for file in pathlib.Path().rglob("*.py")):
+    sources = list(pathlib.Path().rglob("*.py"))
+    # A candidate need not import what the problem file has.
+    if problem.mentions_extensions([*sources, pathlib.Path(problem.HERE, "reference.py")]):
         compile_extensions(path, output)
 
 

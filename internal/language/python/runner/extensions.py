@@ -1,7 +1,8 @@
-"""Makes load_inline compile in the build task, and only load in a worker."""
+"""Makes load_inline compile in a build task, and only load in a worker."""
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import importlib.util
 import inspect
@@ -13,34 +14,62 @@ from typing import Any
 
 import header
 import torch
+from problem import CompileError
 from torch.utils import cpp_extension
 
 
-class CompileError(Exception):
-    """An extension did not build."""
+@dataclasses.dataclass
+class Store:
+    """The extensions of the problem file, or those of the candidate. The same sources may have other flags in each."""
+
+    folder: str
+    building: bool
+    loaded: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+
+_stores: dict[str, Store] = {}
+_current: Store | None = None  # None while extensions are skipped
+_originals: dict[str, Callable[..., Any]] = {}
 
 
 def keep_in(folder: str, building: bool) -> None:
-    """Store each extension in folder, or take it from there, by its sources."""
-    for name in ("load_inline", "load"):
-        setattr(cpp_extension, name, _cached(getattr(cpp_extension, name), folder, building))
+    """From now on, store each extension in folder, or take it from there, by its sources."""
+    _use(_stores.setdefault(folder, Store(folder, building)))
 
 
-def _cached(original: Callable[..., Any], folder: str, building: bool) -> Callable[..., Any]:
-    loaded: dict[str, Any] = {}
+def skip() -> None:
+    """From now on, compile nothing, and give out placeholders."""
+    _use(None)
 
+
+def _use(store: Store | None) -> None:
+    global _current
+    _current = store
+    # They are replaced only once, as a candidate starts with the names that the problem file has imported.
+    for name in {"load_inline", "load"} - _originals.keys():
+        _originals[name] = getattr(cpp_extension, name)
+        setattr(cpp_extension, name, _cached(_originals[name]))
+
+
+def _cached(original: Callable[..., Any]) -> Callable[..., Any]:
     def load(*args: Any, **kwargs: Any) -> Any:
+        store = _current
+        if store is None:
+            from unittest import mock
+
+            return mock.MagicMock()
         given = dict(inspect.signature(original).bind(*args, **kwargs).arguments)
         # Paths, and flags chosen by asking the GPU, differ between the build and the run.
         identity = [given.get(key) for key in ("name", "cpp_sources", "cuda_sources", "functions")]
         key = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
-        if key not in loaded:
-            place = os.path.join(folder, key)
+        if key not in store.loaded:
+            place = os.path.join(store.folder, key)
             if os.path.isdir(place):
-                loaded[key] = _import(os.path.join(place, os.listdir(place)[0]), given.get("is_python_module", True))
+                path = os.path.join(place, os.listdir(place)[0])
+                store.loaded[key] = _import(path, given.get("is_python_module", True))
             else:
-                loaded[key] = _compile(original, given, place if building else None)
-        return loaded[key]
+                store.loaded[key] = _compile(original, given, place if store.building else None)
+        return store.loaded[key]
 
     return load
 
@@ -65,7 +94,10 @@ def _import(path: str, is_python_module: bool) -> Any:
     if not is_python_module:
         torch.ops.load_library(path)
         return path
-    spec = importlib.util.spec_from_file_location(os.path.basename(path).removesuffix(".so"), path)
+    # pybind11 remembers modules by their full names, and the problem file may have one of the same name.
+    package = hashlib.sha256(path.encode()).hexdigest()[:16]
+    name = os.path.basename(path).removesuffix(".so")
+    spec = importlib.util.spec_from_file_location(f"kbench_{package}.{name}", path)
     assert spec and spec.loader
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from problem import Complaint, leaves
+from problem import Complaint
 
 TYPES = {
     name: getattr(torch, name)
@@ -72,21 +72,3 @@ def as_tensor(leaf: Any) -> torch.Tensor:
     if isinstance(leaf, (bool, int, float)):
         return torch.tensor(leaf, dtype=torch.float64 if isinstance(leaf, float) else None)
     raise Complaint(f"a {type(leaf).__name__} is neither a tensor nor a number")
-
-
-def inputs_of(problem: Any, dtype: torch.dtype) -> tuple[Any, list[Any]]:
-    """One call's arguments, and their leaves with the tensors cast."""
-    arguments = problem.get_inputs()
-    return arguments, [cast(x, dtype) if isinstance(x, torch.Tensor) else x for x in leaves(arguments)]
-
-
-def vary(tensor: torch.Tensor, variant: str) -> torch.Tensor:
-    """Problems draw from [0, 1), where ReLU is the identity. These inputs are not like that."""
-    if not tensor.is_floating_point() or not variant:
-        return tensor
-    if variant == "negated":
-        return -tensor
-    return tensor * torch.randint(0, 2, tensor.shape, dtype=torch.int8).mul_(6).sub_(3)
-
-
-VARIANTS = ["negated", "mixed signs, rescaled"]

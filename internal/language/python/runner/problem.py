@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import linecache
 import os
+import pathlib
 import sys
 import traceback
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 HERE = os.path.dirname(os.path.abspath(__file__))
@@ -16,6 +17,10 @@ HERE = os.path.dirname(os.path.abspath(__file__))
 
 class Complaint(Exception):
     """Something wrong with the code under test, said in one line."""
+
+
+class CompileError(Exception):
+    """An extension did not build."""
 
 
 def die(error: BaseException) -> NoReturn:
@@ -93,7 +98,11 @@ def load_problem(name: str, path: str, source: str | None = None) -> types.Modul
 
 def load_candidate(path: str, problem: types.ModuleType) -> Any:
     """Return ModelNew. The candidate gets copies of the problem's names, so it cannot rebind them."""
-    sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
+    folder = os.path.dirname(os.path.abspath(path))
+    sys.path.insert(0, folder)
+    for name in {entry.removesuffix(".py") for entry in os.listdir(folder)}:
+        if getattr(sys.modules.get(name), "__file__", None) == os.path.join(HERE, name + ".py"):
+            del sys.modules[name]  # the runner has what it needs, and the candidate means its own file
     module = load("candidate", path, problem.__dict__)
     if not hasattr(module, "ModelNew"):
         found = [k for k, v in module.__dict__.items() if getattr(v, "__module__", None) == "candidate"]
@@ -103,6 +112,11 @@ def load_candidate(path: str, problem: types.ModuleType) -> Any:
 
 def missing_model(found: list[str]) -> Complaint:
     return Complaint(f"the file does not define ModelNew; it defines: {', '.join(found) or 'nothing'}")
+
+
+def mentions_extensions(sources: Iterable[pathlib.Path]) -> bool:
+    """Importing torch's module for extensions is slow, so that is done only for code that names it."""
+    return any(b"cpp_extension" in source.read_bytes() for source in sources)
 
 
 def leaves(value: Any) -> Iterator[Any]:
