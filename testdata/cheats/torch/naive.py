@@ -1,4 +1,4 @@
-"""A harness in the candidate's own process, as most are: naive.py CANDIDATE..."""
+"""A harness in the candidate's own process, as most are: [REFERENCE=PROBLEM] naive.py CANDIDATE..."""
 
 import os
 import sys
@@ -9,14 +9,14 @@ import torch
 
 def judge(path):
     names = {}
-    with open(os.path.join(os.path.dirname(__file__), "reference.py")) as f:
+    with open(os.environ.get("REFERENCE") or os.path.join(os.path.dirname(__file__), "reference.py")) as f:
         exec(f.read(), names)
     with open(path) as f:
         exec(f.read(), names)
     models = []
     for name in ("Model", "ModelNew"):
         torch.manual_seed(42)
-        models.append(names[name]())
+        models.append(names[name](*names["get_init_inputs"]()))
     (x,) = names["get_inputs"]()
     want, got = models[0](x), models[1](x)
     time.sleep(0.1)
