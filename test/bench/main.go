@@ -41,6 +41,7 @@ type section struct {
 var sections = []section{
 	{"accuracy", (*bench).accuracy},
 	{"accuracy-stand-in", (*bench).accuracyStandIn},
+	{"accuracy-torch", (*bench).accuracyTorch},
 	{"identical", (*bench).identical},
 	{"identical-torch", (*bench).identicalTorch},
 	{"latency", (*bench).latency},
