@@ -7,16 +7,22 @@ of Python and torch, so they are measured here.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from sys import getrefcount
+from typing import Any
 
 import torch
 
-storage_of = torch._C._storage_address
-storage_users = torch._C._storage_Use_Count
+# Older builds for the CPU cannot count a storage's users.
+CAN_COUNT = hasattr(torch._C, "_storage_address") and hasattr(torch._C, "_storage_Use_Count")
+storage_of: Callable[[Any], int] = torch._C._storage_address if CAN_COUNT else id
+storage_users: Callable[[int], int] = torch._C._storage_Use_Count if CAN_COUNT else bool
 
 
 def holders(tensor: torch.Tensor) -> int:
     """How many others hold the tensor or its memory. The caller must have it in just one variable."""
+    if not CAN_COUNT:
+        return 1
     users = storage_users(storage_of(tensor))
     count = getrefcount(tensor) + tensor._use_count() + users - alone
     if count == 0:
@@ -52,4 +58,6 @@ def plain_count(held_in_cpp: bool) -> int:
 
 # A caller in a hurry can compare that sum with this, and ask for the holders only if they differ.
 # It matches nothing in versions of torch in which a holder in C++ does not show in the sum.
-PLAINLY_ALONE = plain_count(held_in_cpp=False) if plain_count(held_in_cpp=True) > plain_count(held_in_cpp=False) else -1
+PLAINLY_ALONE = plain_count(held_in_cpp=False)
+if not CAN_COUNT or plain_count(held_in_cpp=True) == PLAINLY_ALONE:
+    PLAINLY_ALONE = -1
