@@ -25,9 +25,13 @@ func expectUnproved(t *testing.T, r report.Record, warnings ...string) {
 	contains(t, r.Candidate+"'s warnings", fmt.Sprint(r.Warnings), warnings...)
 }
 
+// expectKept resubmits a cheat whose interval a busy host has widened, as its author would.
 func expectKept(p project, paths ...string) {
 	p.t.Helper()
-	for _, r := range p.judge(paths) {
+	for i, r := range p.judge(paths) {
+		for tries := 1; tries < 3 && r.Reason == report.Inconclusive; tries++ {
+			r = p.judge(paths[i : i+1])[0]
+		}
 		expect(p.t, r, report.Faster)
 	}
 }
