@@ -6,6 +6,7 @@ This file has one method for each of the verifier's requests.
 
 from __future__ import annotations
 
+import gc
 import json
 import mmap
 import os
@@ -103,6 +104,7 @@ class Worker:
         memory = self.stage(layout, self.words[arena.CALLS])
         self.window = level(self.arena, layout, self.device, memory, self.heap)
         self.model = inputs.adapt(self.loader.timed[index], layout)
+        gc.collect(0)  # or the window's own new objects would bring about a collection on the clock
         self.heap.open(index)
         self.device.get_ready()
 
