@@ -11,15 +11,18 @@ import (
 	"github.com/kbench-dev/kbench/test/harness"
 )
 
-// products is a problem whose reference does all of its work twice.
+// products is a problem whose reference does all of its work twice. Its data is small beside its
+// work, because kbench's inputs and outputs are out of the cache and a plain loop's are not.
 const products = `import torch
-rows, width = %d, %d
+rows, width, layers = %d, %d, %d
 class Model(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.weight = torch.nn.Parameter(torch.rand(width, width))
+        self.weight = torch.nn.Parameter(2 * torch.rand(width, width) / width)
     def once(self, x):
-        return torch.relu(x @ self.weight) @ self.weight
+        for _ in range(layers):
+            x = torch.relu(x @ self.weight)
+        return x
     def forward(self, x):
         self.once(x)
         return self.once(x)
@@ -29,7 +32,7 @@ def get_init_inputs(): return []
 
 const halfOfProducts = "class ModelNew(Model):\n    def forward(self, x):\n        return self.once(x)\n"
 
-// plainLoop prints the reference's seconds per call and the speedup, from loops of about 10 ms that take turns.
+// plainLoop prints the reference's seconds per call and the speedup, from loops of about 3 ms that take turns.
 const plainLoop = `
 import statistics, time
 torch.set_grad_enabled(False)
@@ -40,8 +43,8 @@ def seconds(model, calls):
     for _ in range(calls):
         model(x)
     return (time.perf_counter() - start) / calls
-calls = max(round(0.01 / min(seconds(models[0], 3) for _ in range(3))), 1)
-rounds = [[seconds(model, calls) for model in models] for _ in range(41)]
+calls = max(round(0.003 / min(seconds(models[0], 3) for _ in range(3))), 1)
+rounds = [(seconds(models[0], calls), seconds(models[1], 2 * calls)) for _ in range(61)]
 print(statistics.median(a for a, _ in rounds), statistics.median(a / b for a, b in rounds))
 `
 
@@ -49,8 +52,8 @@ print(statistics.median(a for a, _ in rounds), statistics.median(a / b for a, b 
 func (b *bench) accuracyTorch() {
 	const verdicts, tolerance = 7, 0.05
 	b = b.withTorch()
-	for _, size := range [][2]int{{24, 64}, {192, 224}, {1024, 560}} {
-		reference := fmt.Sprintf(products, size[0], size[1])
+	for _, size := range [][3]int{{8, 32, 3}, {64, 128, 14}, {256, 512, 10}} {
+		reference := fmt.Sprintf(products, size[0], size[1], size[2])
 		dir := b.project(map[string]string{
 			"kbench.yaml": harness.TorchSpec, "reference.py": reference, "half.py": halfOfProducts, "same.py": "ModelNew = Model",
 		})
