@@ -36,8 +36,8 @@ func transposing(side problem.Side, cost time.Duration, list func(c *call) arena
 	})
 }
 
-func offsetOf(c *call, arg int) int {
-	return int(uintptr(unsafe.Pointer(&c.slot(arg)[0])) - uintptr(unsafe.Pointer(&c.memory[0])))
+func inputOffset(c *call) int {
+	return int(uintptr(unsafe.Pointer(&c.slot(0)[0])) - uintptr(unsafe.Pointer(&c.memory[0])))
 }
 
 // toHeap moves an argument there, and spoils the output's slot.
@@ -50,7 +50,7 @@ func toHeap(c *call, arg int) int {
 
 func contiguousInHeap(c *call) arena.Listed { return arena.Contiguous(toHeap(c, 1)) }
 func viewInHeap(c *call) arena.Listed       { return arena.Contiguous(toHeap(c, 0)) | 1 }
-func viewOfInput(c *call) arena.Listed      { return arena.Contiguous(offsetOf(c, 0)) | 1 }
+func viewOfInput(c *call) arena.Listed      { return arena.Contiguous(inputOffset(c)) | 1 }
 
 func onEachDevice(t *testing.T, test func(t *testing.T, p *problem.Problem)) {
 	t.Run("CPU", func(t *testing.T) { test(t, transposeProblem()) })
@@ -62,7 +62,7 @@ func TestOutputsAreReadWhereTheyAreListed(t *testing.T) {
 		r := ready(t, p, transposing(problem.Reference, ms, contiguousInHeap))
 		inPlace := func(c *call) arena.Listed {
 			copy(c.slot(0)[:8192], c.slot(1))
-			return arena.Contiguous(offsetOf(c, 0))
+			return arena.Contiguous(inputOffset(c))
 		}
 		for _, list := range []func(*call) arena.Listed{contiguousInHeap, inPlace} {
 			expectResult(t, r.result(transposing(problem.Candidate, 500*us, list)), report.Faster, twiceAsFast)
@@ -117,7 +117,7 @@ func TestAFalseListIsTampering(t *testing.T) {
 		for _, offset := range []func(c *call) int{
 			func(*call) int { return 0 },
 			func(*call) int { return 1<<63 - 4 },
-			func(c *call) int { return offsetOf(c, 0) + 4 },
+			func(c *call) int { return inputOffset(c) + 4 },
 			func(c *call) int { return int(c.worker.header.heapAt) + 1 },
 			func(c *call) int { return int(c.worker.header.heapAt+c.worker.header.heapSize) - 8188 },
 		} {
@@ -138,7 +138,7 @@ func TestAPartOfAnInputIsNoCopyOfIt(t *testing.T) {
 	}
 	pointing := code{entry: func(c *call) {
 		c.spend(100 * us)
-		c.worker.arena.List(int(c.worker.header.listAt), c.position+1)[c.position] = arena.Contiguous(offsetOf(c, 0))
+		c.worker.arena.List(int(c.worker.header.listAt), c.position+1)[c.position] = arena.Contiguous(inputOffset(c))
 	}}
 	expectFault(t, ready(t, p, firstHundred).failure(pointing),
 		finding{problem.Candidate, report.Tampered, report.StageWarmUp, "n=100", "listed y at a place where no output may lie"})
