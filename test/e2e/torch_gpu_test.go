@@ -75,7 +75,8 @@ func TestTorchOnASealedGPU(t *testing.T) {
 }
 
 func TestTorchOnAGPUThatCannotBeSealed(t *testing.T) {
-	p := torchOnStandIn(t, "", files{"reference.py": onDevice, "graphs.py": takesOutputsAway})
+	quick := strings.NewReplacer(`, device="cuda"`, "", "range(24)", "range(1)").Replace(onDevice) // its build can describe it
+	p := torchOnStandIn(t, "", files{"reference.py": quick, "graphs.py": takesOutputsAway})
 	for _, c := range []struct {
 		settings   harness.GPUSettings
 		step       string
