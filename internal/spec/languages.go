@@ -24,8 +24,7 @@ type Keys interface {
 type Syntax struct {
 	Name    string
 	Keys    []string
-	Devices []string      // the first is the default
-	Level   problem.Level // the default on a CPU
+	Devices []string // the first is the default
 	// ReferenceRun allows `run` under `reference`.
 	ReferenceRun bool
 }

@@ -23,7 +23,7 @@ type Torch struct {
 }
 
 func (Torch) Syntax() spec.Syntax {
-	return spec.Syntax{Name: "torch", Keys: []string{"precision", "baseline", "oracle", "tolerance"}, Devices: []string{spec.CPU, spec.GPU}, Level: problem.Sealed}
+	return spec.Syntax{Name: "torch", Keys: []string{"precision", "baseline", "oracle", "tolerance"}, Devices: []string{spec.CPU, spec.GPU}}
 }
 
 func (Torch) DefaultSource(yamlfile.Map) string { return "kernel.py" }
