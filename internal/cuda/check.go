@@ -74,7 +74,7 @@ func numberTiles(entries []arrayEntry) (int, error) {
 // Pair is two arrays of one type and one number of elements.
 type Pair struct {
 	Got, Want Array
-	Tolerance tensor.Tolerance
+	Tolerance tensor.Tolerance // for floats; integers must be equal
 }
 
 // Comparison is what tensor.FirstMismatch and tensor.Survey say of a Pair.

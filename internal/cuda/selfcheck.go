@@ -137,6 +137,9 @@ func (c *Context) checkPair(pair Pair, got, want []byte) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
+	if !t.IsFloat() {
+		pair.Tolerance = tensor.Tolerance{}
+	}
 	onHost := Comparison{First: tensor.FirstMismatch(got, want, t, pair.Tolerance), Digest: digests[0]}
 	onHost.Wrong, onHost.Enough = tensor.Survey(got, want, t, pair.Tolerance)
 	if !results[0].agreesWith(onHost) {
