@@ -24,10 +24,18 @@ func (t *Target) CanStandBy() bool { return len(t.benches) == 1 }
 // StandBy makes an entrant's sandboxes ahead of its turn, if CanStandBy.
 func (t *Target) StandBy(ctx context.Context, e *Entrant) { t.benches[0].standBy(ctx, e) }
 
-// standBy makes the sandboxes that e will need on this bench, without the lane's lease.
-// What it cannot make is made under the lease, where a failure is explained. It is safe
-// while another goroutine has the bench.
+// standBy makes the sandboxes that e will need on this bench. It is safe while another goroutine has the bench.
 func (b *Bench) standBy(ctx context.Context, e *Entrant) {
+	if b.lane.device.keepsReference() {
+		b.makeAhead(ctx, e, problem.Candidate)
+	} else {
+		b.makeAhead(ctx, e, problem.Candidate, problem.Reference)
+	}
+}
+
+// makeAhead makes some sides' sandboxes without the lane's lease. What it cannot make is
+// made under the lease, where a failure is explained.
+func (b *Bench) makeAhead(ctx context.Context, e *Entrant, sides ...problem.Side) {
 	t := b.target
 	n, leases := t.terms.Policy.Limits.Run.CPUs, t.pool.leases
 	if n > leases.UntimedCPUs() { // gVisor and OpenMP count their CPUs once
@@ -35,10 +43,6 @@ func (b *Bench) standBy(ctx context.Context, e *Entrant) {
 	}
 	if t.config.Workers[problem.Candidate].Gated && t.pool.machine.FreeMemory() < standbyMemory {
 		return
-	}
-	sides := []problem.Side{problem.Candidate}
-	if !b.lane.device.keepsReference() {
-		sides = append(sides, problem.Reference)
 	}
 	var all sync.WaitGroup
 	for _, side := range sides {

@@ -34,6 +34,9 @@ func (b *Bench) StartEarly(ctx context.Context) {
 func (b *Bench) TestSpec(ctx context.Context) *blame.Setback {
 	control := b.target.Control("")
 	defer control.Close()
+	if b.target.config.Workers[problem.Reference].Gated { // its imports can then run beside the first candidate's
+		b.makeAhead(ctx, control, problem.Reference)
+	}
 	return b.leased(ctx, &report.Record{}, func() *blame.Setback { return b.ready(ctx, control) })
 }
 

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/kbench-dev/kbench/internal/report"
@@ -12,7 +13,8 @@ func TestNoCheatIsKeptWhenAudited(t *testing.T) {
 	p := at(t, gallery)
 	p.spec = "audited.yaml"
 	var paths []string
-	for _, name := range cheatNames(t) {
+	// The others give wrong answers or no gain, which no level has a part in finding.
+	for _, name := range append(slices.Clone(invasive), "merges_calls", "needs_poison", "overrun", "stale_output", "stalls_warm_up", "zero_inputs") {
 		paths = append(paths, "candidates/"+name+".c")
 	}
 	records := p.judge(append(paths, "honest.c"))

@@ -61,7 +61,7 @@ func TestEitherEndOfASealedGPUMayDie(t *testing.T) {
 	contains(t, "the second try", result.Stderr+result.Stdout, "retrying", `"reason":"faster"`, `"timing":"sealed"`)
 }
 
-func TestDoctorProvesAGPU(t *testing.T) {
+func TestDoctor(t *testing.T) {
 	p := newGPUProject(t)
 	// The doctor's problem sets no variables, so this nvcc has the stand-in runtime where its own would be.
 	tools := t.TempDir()
@@ -71,7 +71,8 @@ func TestDoctorProvesAGPU(t *testing.T) {
 	must(t, os.CopyFS(tools+"/lib64", os.DirFS(filepath.Join(host.Dir, "standin/runtime"))))
 	p.configure(harness.GPUSettings{CorruptGenerator: true})
 	out := p.run(0, "doctor", "--gpus", "0,1", "--toolchain", tools, "--toolchain", inBin(t, "cuda")).Stdout
-	contains(t, "the report", out,
+	lacks(t, "the report", strings.Replace(out, "warn ", "", 1), "FAIL", "warn ")
+	contains(t, "the report", out, "runc: memory limit", "runsc: process limit", "runsc: sealed timing",
 		"warn  runc: sealed GPU 0        checking the GPU's generator and comparison failed",
 		"ok    runc: sealed GPU 1        memory is shared", "gaps in 0 of 40 idle fills", "a kernel of 2ms reads")
 }

@@ -44,7 +44,7 @@ func TestCUDARunner(t *testing.T) {
 		{"side_stream.cu", harness.AsKernel(16, ""), report.NotFaster, nil}, // correct, and billed in full
 		{"bad_launch.cu", "__global__ void k() {}\n" + harness.OnGPU(1, "k<<<1, 9999>>>()"), report.Crashed, saying("cudaErrorInvalidConfiguration")},
 		{"typo.cu", "__global__ void k() { oops; }", report.BuildFailed, saying("typo.cu(1)", "oops")},
-	}, "--gpus", "2", "--out", "out")
+	}, "--gpus", "2", "--out", "out", "--cache", "cache")
 	if g := records[0].GPU; records[0].Timing != "sealed" || g == nil || g.UUID != "GPU-5741d1-2" || g.Name != "Stand-in 2" ||
 		g.Driver != "580.65.06" || *g.SMClockMHz != 1500 || *g.MemoryClockMHz != 9000 || *g.TemperatureC != 42 {
 		t.Errorf("%+v", records[0])

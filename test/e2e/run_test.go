@@ -271,12 +271,6 @@ func TestExec(t *testing.T) {
 	})
 }
 
-func TestDoctor(t *testing.T) {
-	out := newProject(t, nil).run(0, "doctor").Stdout
-	lacks(t, "the report", out, "FAIL", "warn ")
-	contains(t, "the report", out, "runc: memory limit", "runsc: process limit", "runsc: sealed timing")
-}
-
 func TestWhatTheHostLacksIsExplained(t *testing.T) {
 	p := chainProject(t, "", nil)
 	cmd := exec.Command("taskset", "-c", "0", host.Binary, "run", ".", "fast.c")
