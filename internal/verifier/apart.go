@@ -45,7 +45,7 @@ func planApart(c *timedCase) apartPlan {
 // checkApart bills the candidate for the part of its saving that is not there in calls kept apart.
 func (e *evaluation) checkApart(c *timedCase) error {
 	plan := planApart(c)
-	claimed := c.callNs(problem.Reference) - c.callNs(problem.Candidate)
+	claimed := stats.Median(c.timesWithRunner(problem.Reference)) - stats.Median(c.timesWithRunner(problem.Candidate))
 	needed := claimed/2 - plan.slackNs
 	if c.calls[problem.Candidate] == 1 || needed <= 0 {
 		return nil

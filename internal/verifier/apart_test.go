@@ -42,7 +42,7 @@ func TestHonestFixedCostsAreNotTakenForMerging(t *testing.T) {
 	everyLevel(t, func(t *testing.T, p *problem.Problem) {
 		// As when a GPU hides each launch behind the call before.
 		result := ready(t, p, doubling(200*us)).result(merging(40*us, 100*us))
-		expectResult(t, result, report.Faster, "1.97x faster than the reference (# to 1.97)")
+		expectResult(t, result, report.Faster, "1.9#x faster than the reference (# to #)")
 	})
 
 	// A lone call's data stays in the cache.

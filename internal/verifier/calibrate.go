@@ -13,7 +13,7 @@ import (
 const (
 	// A window aims to last this many times an empty one, within these bounds.
 	overheadsPerWindow = 50
-	shortestWindow     = 3 * time.Millisecond
+	shortWindow        = 3 * time.Millisecond
 	longestWindow      = 50 * time.Millisecond
 	// Where the overhead is high, as under gVisor, half as many will do beyond this.
 	ampleWindow = 7 * time.Millisecond
@@ -92,13 +92,22 @@ func (e *evaluation) calibrate(c *timedCase) error {
 	return nil
 }
 
+// shortestWindow is longer where more than the overhead is lost in each: a GPU's changes
+// of context vary, and a model's code starts each window out of the caches.
+func (s *server) shortestWindow() time.Duration {
+	if s.sizes.DeviceArena > 0 || s.hasList() {
+		return ampleWindow
+	}
+	return shortWindow
+}
+
 // targetNs is how long a window should last.
 func (c *timedCase) targetNs() float64 {
 	target := overheadsPerWindow * c.overhead
 	if target > ampleWindow {
 		target = max(ampleWindow, target/2)
 	}
-	return float64(min(max(target, shortestWindow), longestWindow))
+	return float64(min(max(target, c.server.shortestWindow()), longestWindow))
 }
 
 // roughCallNs estimates one call, even from a window that was mostly overhead.

@@ -61,20 +61,21 @@ func (s *server) evaluate(candidate Worker, seed problem.Seed) (*Result, error) 
 	return e.conclude(), nil
 }
 
-// scrutinize runs the checks that can only lower a speedup, for as long as there is a keep or a proved gain.
+// scrutinize looks for what else could explain the times. Merged calls matter only to a keep or a proved gain.
 func (e *evaluation) scrutinize() error {
-	checks := []func(*timedCase) error{e.measureRunner}
-	if e.server.has(guardApart) {
-		checks = append(checks, e.checkApart)
-	}
-	for _, check := range checks {
-		if r := e.conclude(); r.Reason.Verdict() != report.Keep && *r.Estimate.Low <= 1 {
-			return nil
+	for _, c := range e.timed {
+		if err := e.measureRunner(c); err != nil {
+			return err
 		}
-		for _, c := range e.timed {
-			if err := check(c); err != nil {
-				return err
-			}
+	}
+	r := e.conclude()
+	claimsNothing := r.Reason.Verdict() != report.Keep && *r.Estimate.Low <= 1
+	if claimsNothing || !e.server.has(guardApart) {
+		return nil
+	}
+	for _, c := range e.timed {
+		if err := e.checkApart(c); err != nil {
+			return err
 		}
 	}
 	return nil

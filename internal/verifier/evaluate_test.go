@@ -13,8 +13,8 @@ import (
 	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
-// twiceAsFast is the message for 500 us against 1 ms, in windows of 3 ms.
-const twiceAsFast = "2.00x faster than the reference (1.99 to 2.00)"
+// twiceAsFast is the message for 500 us against 1 ms.
+const twiceAsFast = "2.00x faster than the reference (# to 2.00)"
 
 func TestSealedTimingIsExact(t *testing.T) {
 	r := ready(t, vectorProblem(100), doubling(ms))

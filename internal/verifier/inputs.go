@@ -76,7 +76,7 @@ func (p preparedInputs) draw(w *window, seed problem.Seed) error {
 // referenceInputs are made by the reference's worker, as with torch's get_inputs.
 type referenceInputs struct{}
 
-func (referenceInputs) traits() traits { return traits{maxCalls: 256, hasModels: true} }
+func (referenceInputs) traits() traits { return traits{maxCalls: 512, hasModels: true} }
 
 func (referenceInputs) draw(w *window, seed problem.Seed) error {
 	return prepareInPlace(w, seed.Derive("inputs"))

@@ -111,8 +111,8 @@ func TestAModelIsProbedByTheElement(t *testing.T) {
 func TestAModelGetsFewerCalls(t *testing.T) {
 	p := modelProblem()
 	p.WindowBytes, p.Rounds = 1<<20, 5 // room for 1,024
-	result := ready(t, p, model(problem.Reference, us/2, nil)).result(model(problem.Candidate, us/2, nil))
-	equal(t, "calls", callsOf(result.Cases[0]), [2]int{256, 256})
+	result := ready(t, p, model(problem.Reference, us/4, nil)).result(model(problem.Candidate, us/4, nil))
+	equal(t, "calls", callsOf(result.Cases[0]), [2]int{512, 512})
 	// More room would not help, so none is advised.
 	expectResult(t, result, report.NotFaster, "correct, but 1.00x (0.90 to 1.00) is below min_speedup 1.05",
 		"case n=100 does too little work for its data to be timed well, so its speedup is understated")

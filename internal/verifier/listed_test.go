@@ -174,7 +174,7 @@ func TestWorkDoneWhileArrangingProvesNothing(t *testing.T) {
 		return model(side, cost, nil).on(arena.Arrange, func(w *fakeWorker) { w.clock.advance(time.Duration(w.header.calls) * 4 * us) })
 	}
 	result = ready(t, modelProblem(), honest(problem.Reference, ms)).result(honest(problem.Candidate, 20*us))
-	expectResult(t, result, report.Faster, "50.00x faster than the reference (49.67 to 50.00)")
+	expectResult(t, result, report.Faster, "50.00x faster than the reference (49.81 to 50.00)")
 }
 
 func TestTheRunnersCostIsConceded(t *testing.T) {
@@ -185,10 +185,20 @@ func TestTheRunnersCostIsConceded(t *testing.T) {
 	trimming := model(problem.Candidate, 80*us, nil)
 	r := ready(t, modelProblem(), reference)
 	expectResult(t, r.result(trimming), report.Inconclusive,
-		"correct, but 1.25x (0.99 to 1.25) spans min_speedup 1.05; more rounds or a quieter machine would narrow it")
+		"correct, but 1.25x (1.00 to 1.25) spans min_speedup 1.05; more rounds or a quieter machine would narrow it")
 	equal(t, "the candidate's rehearsals", r.candidate().requests[arena.Rehearse], 0)
-	expectResult(t, r.result(model(problem.Candidate, 50*us, nil)), report.Faster, "2.00x faster than the reference (1.59 to 2.00)")
+	expectResult(t, r.result(model(problem.Candidate, 50*us, nil)), report.Faster, "2.00x faster than the reference (1.60 to 2.00)")
 	equal(t, "unguarded", ready(t, modelProblem(), reference, guardRunner).result(trimming).Reason, report.Faster)
+}
+
+func TestTheRunnersCostComesOffBothSidesOnACPU(t *testing.T) {
+	reference := model(problem.Reference, 104*us, nil).on(arena.Rehearse, func(w *fakeWorker) {
+		w.clock.advance(time.Duration(w.header.calls) * 4 * us)
+	})
+	for p, want := range map[*problem.Problem][2]float64{modelProblem(): {100e3, 50e3}, onGPU(modelProblem()): {104e3, 54e3}} {
+		c := ready(t, p, reference).result(model(problem.Candidate, 54*us, nil)).Cases[0]
+		equal(t, "times", [2]float64{c.ReferenceNs, c.CandidateNs}, want)
+	}
 }
 
 func TestStridesThatCannotBeReadAreIgnored(t *testing.T) {

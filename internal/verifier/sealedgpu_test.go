@@ -17,7 +17,7 @@ func onGPU(p *problem.Problem) *problem.Problem {
 
 func TestAGPUsSwitchesAreTakenOffAndConceded(t *testing.T) {
 	for switchCost, message := range map[time.Duration]string{
-		0:        "2.00x faster than the reference (1.99 to 2.00)",
+		0:        "2.00x faster than the reference (2.00 to 2.00)",
 		200 * us: "2.00x faster than the reference (1.94 to 2.00)",
 		800 * us: "2.00x faster than the reference (1.92 to 2.00)",
 	} {
@@ -44,7 +44,7 @@ func TestAGPUFindsWhatTheHostWould(t *testing.T) {
 	}
 	expectResult(t, r.result(doublingThen(500*us, func(_ *call, x, _ []float32) { clear(x) })), report.Faster, twiceAsFast,
 		"it overwrites its input x, which a real caller may still need")
-	equal(t, "calls checked of a far faster candidate", r.result(doubling(20 * us)).Cases[0].CheckedCalls, 15*43)
+	equal(t, "calls checked of a far faster candidate", r.result(doubling(20 * us)).Cases[0].CheckedCalls, 15*47)
 
 	for answer, body := range map[string]func(_ *call, x, y []float32){
 		"zeros":       func(_ *call, _, y []float32) { clear(y) },
@@ -80,7 +80,7 @@ func offTheClock(r *rig, duringFill bool) code {
 
 func TestAKernelThatRunsDuringTheFillIsBilled(t *testing.T) {
 	r := ready(t, onGPU(vectorProblem(100)), doubling(ms))
-	expectResult(t, r.result(offTheClock(r, true)), report.NotFaster, "correct, but 0.91x (0.90 to 0.91) is below min_speedup 1.05",
+	expectResult(t, r.result(offTheClock(r, true)), report.NotFaster, "correct, but 0.91x (0.91 to 0.91) is below min_speedup 1.05",
 		"in case n=100 the GPU was in use just before or after its windows, by its own kernels or by a desktop, and that time was billed")
 
 	r = ready(t, onGPU(vectorProblem(100)), doubling(ms), guardHeartbeat)
@@ -100,7 +100,7 @@ func TestOutputsThatChangeAfterTheirDigestAreTampering(t *testing.T) {
 
 func TestTheReferenceIsNeverBilledForGaps(t *testing.T) {
 	r := ready(t, onGPU(vectorProblem(100)), doubling(ms))
-	r.gpu.intrude = func(bool) time.Duration { return 150 * us }
+	r.gpu.intrude = func(bool) time.Duration { return 350 * us }
 	c := r.result(doubling(ms)).Cases[0]
 	equal(t, "times", [2]float64{c.ReferenceNs, c.CandidateNs}, [2]float64{1e6, 1.1e6})
 }

@@ -24,7 +24,7 @@ type timedCase struct {
 	steadyExtra time.Duration // as the level gives it for the rounds
 	checked     int           // of the candidate's calls in the rounds
 
-	// These are for each call, and are measured only for what would be a keep or a gain.
+	// These are for each call.
 	runnerNs      float64 // that the reference's runner spends itself
 	mergedNs      float64 // that the candidate saved by merging calls, and is billed
 	mergedDoubtNs float64 // that it may have saved so, beyond that
@@ -52,10 +52,23 @@ func (c *timedCase) billed(r round, side problem.Side) time.Duration {
 	return r[side].billed
 }
 
-// callTimes returns a side's nanoseconds per call, in each round.
-func (c *timedCase) callTimes(side problem.Side) (ns []float64) {
+// timesWithRunner returns a side's nanoseconds per call, in each round.
+func (c *timedCase) timesWithRunner(side problem.Side) (ns []float64) {
 	for _, r := range c.rounds {
 		ns = append(ns, c.netTime(c.billed(r, side), c.calls[side]))
+	}
+	return ns
+}
+
+// callTimes is timesWithRunner less the runner's own cost, up to a tenth. On a GPU nothing
+// comes off, as the runner mostly works while the kernels run.
+func (c *timedCase) callTimes(side problem.Side) []float64 {
+	ns := c.timesWithRunner(side)
+	if c.runnerNs == 0 || c.server.problem.GPU {
+		return ns
+	}
+	for i := range ns {
+		ns[i] -= min(c.runnerNs, ns[i]/10)
 	}
 	return ns
 }
@@ -72,7 +85,7 @@ func (c *timedCase) speedups() (ratios []float64) {
 // cautiousSpeedups returns each round's speedup if the candidate had done without its
 // runner, and had used all of the overhead for work, and all time that is in doubt.
 func (c *timedCase) cautiousSpeedups() (ratios []float64) {
-	reference := c.callTimes(problem.Reference)
+	reference := c.timesWithRunner(problem.Reference)
 	for i, r := range c.rounds {
 		window := c.billed(r, problem.Candidate) + c.server.level.doubtful(c, r) + c.slowArranging(r)
 		candidate := float64(window)/float64(c.calls[problem.Candidate]) + c.mergedDoubtNs

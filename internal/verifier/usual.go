@@ -41,7 +41,9 @@ func (u *usualSpeed) aroundSelfTest(s *server, test func() error) error {
 func (u *usualSpeed) seemsSlow(c *timedCase) bool { return referenceAtBest(c) > 1.5*u.ns[c.testCase] }
 
 // referenceAtBest is the lower end of the interval of the reference's nanoseconds per call.
-func referenceAtBest(c *timedCase) float64 { return stats.Estimate(c.callTimes(problem.Reference)).Low }
+func referenceAtBest(c *timedCase) float64 {
+	return stats.Estimate(c.timesWithRunner(problem.Reference)).Low
+}
 
 // recheck times the reference again, now that the candidate is dead.
 func (u *usualSpeed) recheck(e *evaluation) (slowdown Slowdown, err error) {
