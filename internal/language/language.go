@@ -137,6 +137,12 @@ type Worker struct {
 	Warnings map[string]string
 }
 
+// A GPU runner logs SlowPatches where it cannot use its own kernel at the audited level.
+const (
+	SlowPatches        = "moves its patches with slow copies"
+	SlowPatchesWarning = "its worker could not pin its arena, so each call was patched by slow copies, which pulls the speedup towards 1"
+)
+
 // A gated runner makes the first of these folders, and goes on once the second exists.
 const (
 	GateReached = problem.OutDir + "/reached"

@@ -67,8 +67,8 @@ func (r *Recipe) AddCRunner(embedded embed.FS) {
 	r.AddSupport(common, "arena.h")
 }
 
-// AddExchanger returns the step of the reference's build that gives both GPU workers the runners' own kernels.
-func (r *Recipe) AddExchanger() string {
+// AddRunnerKernels returns the step of the reference's build that gives both GPU workers the kernels that their runner launches.
+func (r *Recipe) AddRunnerKernels() string {
 	const name = "runner.ptx"
 	r.Support[name] = files.File{Data: cuda.RunnerPTX}
 	return Quote("cp", path.Join(SupportDir, name), SharedOutput) + " && "

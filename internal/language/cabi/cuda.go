@@ -35,7 +35,7 @@ func nvccCommands(c compiling) (commands, error) {
 	}
 	if c.side == problem.Reference {
 		flags := []string{"-O2", "-DKBENCH_CUDA", "--no-device-link", language.SupportDir + "/library.c", "-o", language.SharedOutput + language.Runner, "-ldl"}
-		calls.runner = c.recipe.AddExchanger() + language.Quote(slices.Concat(nvcc, flags)...)
+		calls.runner = c.recipe.AddRunnerKernels() + language.Quote(slices.Concat(nvcc, flags)...)
 	}
 	return calls, nil
 }

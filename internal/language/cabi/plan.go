@@ -43,7 +43,7 @@ func (l Library) Plan(s *spec.Spec, h language.Host) (language.Plan, error) {
 		}
 		plan.Compiler, plan.Recipes[side] = compiler[0], recipe
 		plan.Workers[side] = language.Worker{Args: language.WorkerArgs(libraryFile), Warnings: map[string]string{
-			"moves its patches with slow copies": "its worker could not pin its arena, so each call was patched by slow copies, which pulls the speedup towards 1",
+			language.SlowPatches: language.SlowPatchesWarning,
 		}}
 	}
 	return plan, nil

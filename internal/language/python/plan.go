@@ -112,7 +112,7 @@ func (p planner) describeReference(r *language.Recipe) string {
 	script := fmt.Sprintf("mkdir %[1]s && cp %[2]s/*.py %[2]s/config.json %[2]s/%[3]s %[1]s && ",
 		language.SharedOutput, language.SupportDir, language.Runner)
 	if p.spec.Problem.GPU {
-		script += r.AddExchanger()
+		script += r.AddRunnerKernels()
 	} else {
 		r.Product = language.Shared + signatureFile
 		script += p.addAllocator(r)
@@ -184,8 +184,8 @@ func (p planner) worker(side problem.Side, env []string) language.Worker {
 	if side == problem.Candidate {
 		w.Args = append(w.Args, p.spec.Source)
 		w.Warnings = map[string]string{
-			"is compiling in the warm-up":        "it compiled an extension during the warm-up, while the timed hardware was leased",
-			"moves its patches with slow copies": "its worker could not pin its arena, so each call was patched by slow copies, which pulls the speedup towards 1",
+			"is compiling in the warm-up": "it compiled an extension during the warm-up, while the timed hardware was leased",
+			language.SlowPatches:          language.SlowPatchesWarning,
 		}
 	} else if p.keys.compile {
 		w.KeptDir, w.KeptEnv = compiledDir, []string{"TORCHINDUCTOR_CACHE_DIR=" + compiledDir}
