@@ -3,7 +3,6 @@ package examples
 
 import (
 	"embed"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,15 +31,7 @@ func Read(name string) (files.Set, error) {
 	if !slices.Contains(Names(), name) {
 		return nil, fault.Usage("use one of "+strings.Join(Names(), ", "), "no example is called %q", name)
 	}
-	set := files.Set{}
-	return set, fs.WalkDir(all, name, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		data, err := all.ReadFile(path)
-		set[strings.TrimPrefix(path, name+"/")] = files.File{Data: data}
-		return err
-	})
+	return files.Embedded(all, name)
 }
 
 // Write copies an example into dir. If any of its files is there already, it writes none.

@@ -4,8 +4,6 @@ import (
 	"context"
 	"embed"
 	"fmt"
-	"io/fs"
-	"path"
 
 	"github.com/kbench-dev/kbench/internal/environment"
 	"github.com/kbench-dev/kbench/internal/fault"
@@ -48,11 +46,6 @@ func gpuProblem(scope *environment.Scope) files.Set {
 	if _, err := language.NVCC.Find(&spec.Spec{}, scope.View()); err != nil {
 		dir = "problems/torch"
 	}
-	set := files.Set{}
-	names, _ := fs.Glob(problems, dir+"/*") // they are embedded
-	for _, name := range names {
-		data, _ := problems.ReadFile(name)
-		set[path.Base(name)] = files.File{Data: data}
-	}
+	set, _ := files.Embedded(problems, dir) // both are there
 	return set
 }
