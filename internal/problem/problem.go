@@ -3,7 +3,6 @@
 package problem
 
 import (
-	"cmp"
 	"encoding/json"
 
 	"github.com/kbench-dev/kbench/internal/tensor"
@@ -120,38 +119,3 @@ type Case struct {
 // IsVariant reports whether the case is another case with changed inputs. A variant
 // is dropped if the reference cannot cope with it.
 func (c Case) IsVariant() bool { return c.Variant != "" }
-
-// Binding is what an argument is in one case.
-type Binding struct {
-	Shape []int
-	Bytes int
-	Fill  tensor.Fill
-	Bits  uint64 // a scalar's value, encoded in its type
-	Rtol  float64
-	Atol  *float64 // nil leaves it to the verifier
-}
-
-// LetsIntegersDiffer reports whether two unequal integers could be within the tolerance.
-func (b Binding) LetsIntegersDiffer() bool { return b.Rtol > 0 || b.Atol != nil && *b.Atol >= 1 }
-
-// Tolerance is the parts of a tolerance that a spec sets.
-type Tolerance struct{ Rtol, Atol *float64 }
-
-// Covers reports whether a tolerance that names no argument applies to outputs of type t.
-// Most are written for floats, and must not loosen the indices beside those, so integers need `rtol: 0`.
-func (o Tolerance) Covers(t tensor.Type) bool {
-	return t.IsFloat() || t.IsInteger() && o.Rtol != nil && *o.Rtol == 0
-}
-
-// For returns a Binding's Rtol and Atol for an output of type t, from a tolerance that names no argument.
-func (o Tolerance) For(t tensor.Type) (rtol float64, atol *float64) {
-	if !o.Covers(t) {
-		return 0, nil
-	}
-	return o.OrDefaults(t)
-}
-
-// OrDefaults is like For, but for a tolerance that is meant for this very output.
-func (o Tolerance) OrDefaults(t tensor.Type) (rtol float64, atol *float64) {
-	return *cmp.Or(o.Rtol, new(t.DefaultRtol())), o.Atol
-}

@@ -123,7 +123,7 @@ func parseCase(m yamlfile.Map, timed bool, args []declared, tolerance yamlfile.N
 			b.Fill = s.fill(fill, arg)
 		}
 		if arg.takes("tolerance") {
-			b.Rtol, b.Atol = tolerances.of(arg).OrDefaults(arg.Type)
+			b.Tolerate(tolerances.of(arg), arg.Type)
 		}
 		c.Bindings = append(c.Bindings, b)
 	}

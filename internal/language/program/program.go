@@ -68,7 +68,7 @@ func (p Program) Parse(s *spec.Spec, root yamlfile.Map) spec.Keys {
 	for i, c := range s.Problem.Cases {
 		var stdin, stdout problem.Binding
 		if tokens {
-			stdout.Rtol, stdout.Atol = c.Tolerance.OrDefaults(tensor.Uint8)
+			stdout.Tolerate(c.Tolerance, tensor.Uint8)
 		}
 		s.Problem.Cases[i].Bindings = []problem.Binding{stdin, stdout}
 	}

@@ -70,6 +70,8 @@ func bind(c problem.Case, arg problem.Arg, shape []int) (problem.Binding, error)
 			arg.Name, policy.Size(size), c.Name, policy.Size(spec.MaxArrayBytes))
 	}
 	b := problem.Binding{Shape: shape, Bytes: int(size)}
-	b.Rtol, b.Atol = c.Tolerance.For(arg.Type)
+	if c.Tolerance.Covers(arg.Type) {
+		b.Tolerate(c.Tolerance, arg.Type)
+	}
 	return b, nil
 }
