@@ -19,6 +19,18 @@ const (
 	Rehearse        Op = 10 // have the reference's runner repeat its own part of the last calls, without the model
 	Share           Op = 11 // make Size bytes on the GPU that start with Seed; reply with their descriptor and true size
 	ReportStrides   Op = 12 // have the reference make one call, and reply with its outputs' strides
+	Consult         Op = 13 // as ComputeExpected, by the Answerer in Size; a model's reference complains if that fails
+	ReportBuffers   Op = 14 // make one call from a model's first buffers, and write those after the header
+)
+
+// Answerer is a form of a model's reference.
+type Answerer int
+
+// The answerers.
+const (
+	Oracle   Answerer = iota // gives the expected outputs
+	Baseline                 // is timed
+	Widest                   // computes in float64, unless it is too large for that
 )
 
 // Request is one unit of work. Slots and the heap lie in the memory that calls compute on,

@@ -17,15 +17,19 @@ type Problem struct {
 	Rounds       int  // 0 leaves it to the verifier
 	WindowBytes  int  // 0 leaves it to the verifier
 	AllowTrivial bool
-	GPU          bool
-	Level        Level
-	LevelNamed   bool   // the spec names Level, so it may not fall back
-	Unsealed     string // why Level has fallen back to Audited, or ""
-	Inputs       Source
+	// AllowNonFinite lets the reference's outputs be largely NaN.
+	AllowNonFinite bool
+	GPU            bool
+	Level          Level
+	LevelNamed     bool   // the spec names Level, so it may not fall back
+	Unsealed       string // why Level has fallen back to Audited, or ""
+	Inputs         Source
 	// Oracle means that the expected outputs are not those of the reference's timed calls.
 	Oracle bool
 	// HasChecker means that the spec's own command, its `verifier`, does the comparison.
 	HasChecker bool
+	// Warnings are about the problem itself, and go in the record of each candidate that passes.
+	Warnings []string
 }
 
 // Level is a way of timing, by its name in a spec and in a record.
@@ -90,6 +94,8 @@ type Arg struct {
 	Stream bool
 	// Tokens means that a stream is compared as words and numbers, whatever white space lies between them.
 	Tokens bool
+	// Overwritten means that a model's reference changes this input, so a candidate may too.
+	Overwritten bool
 }
 
 // IsInput reports whether the verifier fills the argument.
@@ -111,7 +117,9 @@ type Case struct {
 	Model int
 	// Variant names how this case's inputs differ from its Model's, or is "".
 	Variant    string
-	StateBytes int // of the weights
+	StateBytes int // of the weights, or of the buffers if those are more
+	// Buffers is nil unless the reference changes some, and they are not among the outputs.
+	Buffers *Buffers
 	// Tolerance is the spec's and the case's, as far as they name no argument.
 	Tolerance Tolerance
 }
@@ -119,3 +127,10 @@ type Case struct {
 // IsVariant reports whether the case is another case with changed inputs. A variant
 // is dropped if the reference cannot cope with it.
 func (c Case) IsVariant() bool { return c.Variant != "" }
+
+// Buffers is the state that a model's call changes, such as running statistics, all in a row.
+type Buffers struct {
+	Name     string // of the first few
+	Type     tensor.Type
+	Elements int
+}

@@ -198,7 +198,7 @@ func (p *Problem) readSpecFolder() (files.Set, error) {
 
 // admit checks that there is memory for the problem, and starts a verifier for it.
 func (p *Problem) admit(ctx context.Context, at *place, resolved problem.Problem, specFolder files.Set) error {
-	p.warn(spec.IgnoredTolerances(resolved))
+	p.warn(slices.Concat(spec.IgnoredTolerances(resolved), resolved.Warnings))
 	if err := p.target.Admit(resolved, specFolder); err != nil {
 		return &refusal{err, report.SandboxFailed}
 	}

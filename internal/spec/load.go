@@ -75,6 +75,8 @@ func Parse(path string, text []byte, languages Languages) (*Spec, error) {
 			GateEach:     m.Get("gate").OneOf("mean", "mean", "each") == "each",
 			Rounds:       m.Get("rounds").Int(0, MinRounds, MaxRounds),
 			AllowTrivial: m.Get("allow_trivial").Bool(false),
+
+			AllowNonFinite: m.Get("allow_nonfinite").Bool(false),
 		},
 	}
 	for _, n := range m.Get("toolchains").List() {

@@ -68,7 +68,7 @@ func (e *evaluation) measureApart(c *timedCase, plan apartPlan, needed float64) 
 	var savings, references []float64
 	for number := range mostApartTrials {
 		times, _, err := e.runTrial(trial{
-			testCase: c.testCase, seed: e.seed.Derive("apart", c.testCase.index, number), run: plan.run,
+			testCase: c.formOf(number / 2), seed: e.seed.Derive("apart", c.testCase.index, number), run: plan.run,
 			calls: [2]int{plan.calls, plan.calls}, leader: problem.Side(number % 2), limit: e.server.windowLimit, rulings: 1,
 		})
 		if err != nil {

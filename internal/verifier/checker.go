@@ -53,11 +53,24 @@ func (c *checker) compare(w *window, selected selection, maxRulings int) (checke
 			return 0, err
 		}
 		if !ruling.Correct {
-			return 0, &Fault{Side: problem.Candidate, Reason: report.WrongOutput,
-				Message: "in case " + w.testCase.spec.Name + ", the spec's verifier says: " + cmp.Or(ruling.Message, "incorrect")}
+			return 0, c.blame(w, call, w.outputsOf(problem.Reference, slot), ruling)
 		}
 	}
 	return len(chosen), nil
+}
+
+// blame returns the fault for a ruling against the candidate. It is the reference's if its own answer to that call fails too.
+func (c *checker) blame(w *window, call int, expected outputs, ruling Ruling) error {
+	own, err := c.rule(w, call, expected, expected)
+	if err != nil {
+		return err
+	}
+	side := problem.Candidate
+	if !own.Correct {
+		side, ruling = problem.Reference, own
+	}
+	return &Fault{Side: side, Reason: report.WrongOutput,
+		Message: "in case " + w.testCase.spec.Name + ", the spec's verifier says: " + cmp.Or(ruling.Message, "incorrect")}
 }
 
 // rule asks whether got is a right answer to one of a window's calls.

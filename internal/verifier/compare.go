@@ -8,20 +8,26 @@ import (
 	"github.com/kbench-dev/kbench/internal/report"
 )
 
-// compare checks the candidate's selected calls against the reference's first slots, and
+// compare checks the candidate's selected calls against the reference's first slots, which it may overwrite, and
 // counts those checked. Only a checker checks fewer than all: it rules on up to maxRulings.
 func (w *window) compare(selected selection, maxRulings int) (checked int, err error) {
 	if w.server.checker != nil {
 		return w.server.checker.compare(w, selected, maxRulings)
 	}
-	m, err := w.server.memory.firstMismatch(w.pairs(selected, 0, selected.n))
-	if err != nil {
-		return 0, err
+	if m, err := w.server.memory.firstMismatch(w.pairs(selected, 0, selected.n)); m == nil {
+		return selected.n, err
 	}
-	if m != nil {
-		return 0, w.explain(m)
+	var differing []int
+	for slot := range selected.n {
+		m, err := w.server.memory.firstMismatch(w.pairs(selected, slot, slot+1))
+		if err != nil {
+			return 0, err
+		}
+		if m != nil {
+			differing = append(differing, selected.call(slot))
+		}
 	}
-	return selected.n, nil
+	return selected.n, w.appeal(differing)
 }
 
 // pairs matches the outputs in a range of the reference's slots with the candidate's on the same inputs.
@@ -86,12 +92,12 @@ func (w *window) checkBounds(side problem.Side, n int) error {
 // overwrittenInput returns an `in` array that the candidate's first call changed, or nil.
 // It is nil too where that would not show, or is allowed.
 func (w *window) overwrittenInput() (*argument, error) {
-	if w.server.staged() || !w.server.inputs.traits().callsUseSlots {
+	if w.server.staged() || w.server.inputs.traits().sizesVary {
 		return nil, nil
 	}
 	var readOnly []*argument
 	for _, arg := range w.testCase.inputs {
-		if arg.kind == problem.In {
+		if arg.kind == problem.In && !arg.overwritten {
 			readOnly = append(readOnly, arg)
 		}
 	}

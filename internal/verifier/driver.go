@@ -15,6 +15,12 @@ type limit struct {
 	key     string
 }
 
+// forEach returns the limit for calls that are made off the clock, as there may be more of them than in the reference's own windows.
+func (l limit) forEach(calls int) limit {
+	l.timeout *= time.Duration(min(calls, leastChecked))
+	return l
+}
+
 // startLimit bounds a runner's start, which involves no code under test.
 var startLimit = limit{timeout: 5 * time.Minute}
 

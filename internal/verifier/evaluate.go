@@ -37,9 +37,14 @@ func (s *server) evaluate(candidate Worker, seed problem.Seed) (*Result, error) 
 	if err := s.attach(problem.Candidate, candidate); err != nil {
 		return nil, err
 	}
-	e := &evaluation{server: s, seed: seed}
+	e := &evaluation{server: s, seed: seed, warnings: slices.Clone(s.warnings)}
 	s.last = e
 	s.windows = 0 // so that a replay meets the same poisons
+	for _, c := range s.cases {
+		for _, arg := range c.outputs {
+			arg.tolerance = arg.usual
+		}
+	}
 	if err := s.constructModels(seed, problem.Reference, problem.Candidate); err != nil {
 		return nil, err
 	}
@@ -51,6 +56,11 @@ func (s *server) evaluate(candidate Worker, seed problem.Seed) (*Result, error) 
 	}
 	if err := e.checkCases(isUsableVariant); err != nil {
 		return nil, err
+	}
+	for _, c := range s.timedCases() {
+		if err := e.warnOfBuffers(c); err != nil {
+			return nil, err
+		}
 	}
 	if err := e.measure(); err != nil {
 		return nil, err
@@ -102,7 +112,8 @@ func (e *evaluation) checkCases(chosen func(*testCase) bool) error {
 	return nil
 }
 
-// checkCase runs a case that is not timed, once under each poison. A quick case gets several calls.
+// checkCase runs an edge case once under each poison, with several calls if it is quick. A variant will
+// be in the rounds too, so it gets just the one call in which it may have to compile.
 func (e *evaluation) checkCase(c *testCase) error {
 	const quick, quickCalls = 2 * time.Millisecond, 8
 	calls, l := 1, e.server.warmUpLimit
@@ -111,7 +122,7 @@ func (e *evaluation) checkCase(c *testCase) error {
 			testCase: c, seed: e.seed.Derive("edge", c.index, i),
 			calls: [2]int{calls, calls}, leader: problem.Candidate, limit: l, rulings: calls,
 		})
-		if err != nil {
+		if err != nil || c.spec.IsVariant() {
 			return err
 		}
 		l = e.server.windowLimit
@@ -175,7 +186,7 @@ func (e *evaluation) runRounds(rounds int, label string) error {
 			c := e.timed[i]
 			affordable := c.calls[problem.Reference] + int(float64(checkBudget)/c.roughNs[problem.Reference])
 			times, checked, err := e.runTrial(trial{
-				testCase: c.testCase, seed: e.seed.Derive(label, c.testCase.index, number),
+				testCase: c.formOf(number), seed: e.seed.Derive(label, c.testCase.index, number),
 				calls: c.calls, leader: problem.Side(draws[i][number] % 2), limit: e.server.windowLimit,
 				sample: max(leastPerRound, affordable), rulings: leastPerRound,
 			})

@@ -168,7 +168,7 @@ func (w *fakeWorker) handle(op arena.Op) {
 		}
 	case arena.CopyOut:
 		w.copyOut()
-	case arena.ComputeExpected:
+	case arena.ComputeExpected, arena.Consult:
 		w.copyIn()
 		w.repeat(w.code.entry, w.device())
 		w.copyOut()

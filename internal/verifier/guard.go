@@ -9,6 +9,7 @@ type guard string
 // The guards.
 const (
 	guardApart     guard = "apart"     // a gain must show in calls that are made one at a time
+	guardVariants  guard = "variants"  // a case's variants are timed, and not only checked once
 	guardRunner    guard = "runner"    // the runner's own cost per call is conceded
 	guardArrange   guard = "arrange"   // a slow Arrange counts against the lower bound
 	guardLeftovers guard = "leftovers" // the last window's outputs are poisoned where they lie in the heap

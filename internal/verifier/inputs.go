@@ -23,7 +23,7 @@ type traits struct {
 	// maxCalls bounds a window. Generated inputs cost far more than drawn ones.
 	maxCalls int
 	// callsUseSlots means that the code under test is handed its slots as plain arrays.
-	// Otherwise it returns its outputs, and may do as it likes with its inputs.
+	// Otherwise it returns its outputs.
 	callsUseSlots bool
 	// hasModels means that each side must construct a model for a case before it is called,
 	// and that the model allocates its own outputs.
@@ -67,6 +67,10 @@ func (p preparedInputs) draw(w *window, seed problem.Seed) error {
 	if err := p.drawn.draw(w, seed); err != nil {
 		return err
 	}
+	return p.prepare(w)
+}
+
+func (preparedInputs) prepare(w *window) error {
 	if err := w.place(problem.Reference, first(w.n)); err != nil {
 		return err
 	}

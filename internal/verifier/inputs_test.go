@@ -83,8 +83,8 @@ func TestACandidateGetsTheReferencesWeightsAndInputs(t *testing.T) {
 	for _, level := range []problem.Level{problem.Sealed, problem.Audited} {
 		p := modelProblem("negated")
 		p.Level = level
+		p.Args[0].Overwritten = true // so working in place earns no warning
 		r := ready(t, p, model(problem.Reference, ms, nil))
-		// A model may work in place, so that earns no warning.
 		inPlace := model(problem.Candidate, 500*us, func(_ *call, x, _ []float32) { clear(x) })
 		expectResult(t, r.result(inPlace), report.Faster, twiceAsFast)
 		equal(t, "models made", r.candidate().requests[arena.Construct], 1) // the variant shares it

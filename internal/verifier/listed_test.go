@@ -59,6 +59,7 @@ func onEachDevice(t *testing.T, test func(t *testing.T, p *problem.Problem)) {
 
 func TestOutputsAreReadWhereTheyAreListed(t *testing.T) {
 	onEachDevice(t, func(t *testing.T, p *problem.Problem) {
+		p.Args[0].Overwritten = true
 		r := ready(t, p, transposing(problem.Reference, ms, contiguousInHeap))
 		inPlace := func(c *call) arena.Listed {
 			copy(c.slot(0)[:8192], c.slot(1))

@@ -25,6 +25,10 @@ type memory interface {
 	overrun(w *window, side problem.Side, n int) (*argument, error)
 	// sample returns all of a float argument, or a fair part of its finite, non-zero elements.
 	sample(*argument, location) (data []byte, allFinite bool, err error)
+	// read returns a copy of an argument's elements, in order.
+	read(*argument, location) ([]byte, error)
+	// scale multiplies a contiguous argument by a factor, where it lies.
+	scale(arg *argument, at location, factor float64) error
 }
 
 // region is one block of a memory.
@@ -35,7 +39,7 @@ const (
 	inReference region = iota
 	inCandidate
 	inPrivate // a window's inputs, where no worker can change them
-	inSaved   // one call's outputs, during the test of the spec
+	inSaved   // one call's outputs and a part of its inputs, during the test of the spec
 	inZeros
 	regions
 )

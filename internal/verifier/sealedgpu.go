@@ -79,7 +79,8 @@ func (g *sealedGPU) aroundSelfTest(s *server, test func() error) (err error) {
 	if s.proof, err = g.prove(s); err != nil {
 		return err
 	}
-	saved := max(largestWindow(s.problem, 0).outputs, 1)
+	call := largestWindow(s.problem, 0)
+	saved := max(call.outputs+call.inputs/redrawnParts+call.slots*slotBytes(0), 1)
 	if s.onDevice.regions[inSaved], err = s.onDevice.device.Allocate(saved); err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
-	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
 // No candidate ever sees the self-test's inputs, so they can be the same in every run.
@@ -19,6 +18,7 @@ func (s *server) selfTest() error {
 		return err
 	}
 	s.stage = report.StageCheck
+	s.warnings = slices.Clone(s.problem.Warnings)
 	return s.level.aroundSelfTest(s, s.testCases)
 }
 
@@ -36,6 +36,9 @@ func (s *server) testCases() error {
 			if err := s.checkTrivial(c); err != nil {
 				return err
 			}
+			if err := s.checkRedrawn(c); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -45,10 +48,19 @@ func (s *server) testReference(c *testCase) error {
 	if err := s.learnStrides(c); err != nil {
 		return err
 	}
-	if err := s.survey(c); err != nil {
+	surveys, err := s.survey(c)
+	if err != nil {
 		return err
 	}
-	return s.checkAgreement(c)
+	if err := s.checkAgreement(c); err != nil {
+		return err
+	}
+	for _, found := range surveys {
+		if err := s.checkSurvey(c, found); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // cannotCope reports whether err says that the reference lives, but has no usable answer.
@@ -85,43 +97,6 @@ func (s *server) solveSet(c *testCase, set int) (*window, error) {
 		return nil, c.refuse("make the shapes and the order of args match the reference's signature", "the reference %s", overrun)
 	}
 	return w, err
-}
-
-// survey learns how large a case's data is, and so its capacity and its tolerances.
-func (s *server) survey(c *testCase) error {
-	magnitudes := make([]tensor.Magnitudes, len(c.args))
-	for set := range s.inputSets(c) {
-		w, err := s.solveSet(c, set)
-		if err != nil {
-			return err
-		}
-		for _, arg := range c.buffers {
-			at := w.slot(problem.Reference, arg, 0)
-			if s.inputs.traits().sizesVary {
-				c.capacity = min(c.capacity, streamCalls(s.onHost.bytes(arg, at)))
-			}
-			if !arg.isOutput || !arg.elementType.IsFloat() {
-				continue
-			}
-			data, allFinite, err := s.memory.sample(arg, at)
-			if err != nil {
-				return err
-			}
-			if c.spec.IsVariant() && !allFinite {
-				return c.refuse("", "the outputs are not finite")
-			}
-			magnitudes[arg.index].Add(data, arg.elementType)
-		}
-	}
-	for _, arg := range c.outputs {
-		arg.tolerance.Rtol = arg.binding.Rtol
-		if arg.binding.Atol != nil {
-			arg.tolerance.Atol = *arg.binding.Atol
-		} else {
-			arg.tolerance.Atol = arg.binding.Rtol * magnitudes[arg.index].Median()
-		}
-	}
-	return nil
 }
 
 // saveOutputs copies the outputs in the reference's first slot, in place of the last copy. It outlives its window.
@@ -175,7 +150,11 @@ func (s *server) checkAgainstEarlier(w *window, earlier outputs, againstOracle b
 		return c.refuse("mend the verifier or the reference",
 			"the spec's verifier rejects the reference's own answer in case %s: %s", c.spec.Name, ruling.Message)
 	}
-	m, err := s.memory.firstMismatch(pairsOf(latest, earlier, c.outputs...))
+	compared := c.outputs
+	if againstOracle { // a default tolerance follows from the baseline's error, and checkSurvey judges that
+		compared = slices.DeleteFunc(slices.Clone(compared), (*argument).hasDefaultTolerance)
+	}
+	m, err := s.memory.firstMismatch(pairsOf(latest, earlier, compared...))
 	if m == nil {
 		return err
 	}
@@ -191,7 +170,11 @@ func (s *server) checkAgainstEarlier(w *window, earlier outputs, againstOracle b
 		return c.refuse("outputs start poisoned: write every element, or declare the array `inout`",
 			"the reference does not set %s in case %s", codec.locate(m.index), c.spec.Name)
 	}
-	return c.refuse("make it depend on its inputs alone, and its inputs on the seed alone, or raise `tolerance`",
+	hint := "make it depend on its inputs alone, and its inputs on the seed alone, or raise `tolerance`"
+	if s.inputs.traits().hasModels {
+		hint = "draw any random numbers in get_inputs, and keep no state between calls; `mode: eval` may switch them off"
+	}
+	return c.refuse(hint,
 		"the reference disagrees with itself in case %s: on the same inputs, %s was %s and then %s",
 		c.spec.Name, codec.locate(m.index), d.want, d.got)
 }

@@ -61,6 +61,8 @@ type server struct {
 	onDevice *deviceMemory
 	proof    *Proof // nil unless the self-test has sealed a GPU
 
+	warnings []string // about the problem, from the self-test
+
 	drivers [2]*driver
 	windows int         // counts windows, to vary the poison
 	last    *evaluation // for a recheck

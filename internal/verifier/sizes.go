@@ -86,7 +86,7 @@ func hostSizes(p *problem.Problem, usualWindow int) Sizes {
 	} else if inputsOf(p).traits().hasModels {
 		copies = 2 // outputs that have strides are put in order
 	}
-	s.HostMemory = int64(2*s.Arena+copies*s.Slots)*65/64 + 256<<20
+	s.HostMemory = int64(2*s.Arena+copies*s.Slots)*65/64 + roomForCopies(p) + 256<<20
 	return s
 }
 
@@ -136,7 +136,7 @@ func deviceSizes(p *problem.Problem, window, spareHeap int) Sizes {
 	s.DeviceMemory = int64(2*s.DeviceArena + s.Inputs + others)
 	s.Table = roundUp(arena.HeaderSize+w.weights, pageSize)
 	s.Arena = roundUp(s.Table+w.slots*arena.ListedBytes, pageSize)
-	s.HostMemory = int64(2*s.Arena)*65/64 + driverBytes
+	s.HostMemory = int64(2*s.Arena)*65/64 + roomForCopies(p) + driverBytes
 	return s
 }
 

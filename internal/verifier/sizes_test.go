@@ -32,7 +32,7 @@ func TestSizesOnTheHost(t *testing.T) {
 		sizes := SizesOf(p, 0)
 		equal(t, name+": slots", sizes.Slots, c.slots)
 		equal(t, name+": arena", sizes.Arena, c.arena)
-		equal(t, name+": memory", sizes.HostMemory, int64(2*c.arena+c.copies*c.slots)*65/64+256*mib)
+		equal(t, name+": memory", sizes.HostMemory, int64(2*c.arena+c.copies*c.slots)*65/64+24*int64(min(largestWindow(p, 0).outputs, 16*mib))+256*mib)
 	}
 }
 

@@ -31,16 +31,24 @@ type argument struct {
 	elementType tensor.Type
 	isInput     bool
 	isOutput    bool
+	overwritten bool // by a model's reference
 	binding     problem.Binding
 	codec       codec // nil for a scalar
 	outputIndex int   // its place among the outputs
 
 	// The self-test sets these.
+	magnitude float64          // the median of a float output's finite, non-zero elements
+	usual     tensor.Tolerance // with which each evaluation starts
 	tolerance tensor.Tolerance
 	layout    tensor.Layout // of a model's output that the reference does not leave contiguous; else it has no strides
 }
 
 func (a *argument) elements() int { return a.binding.Bytes / a.elementType.Size() }
+
+// hasDefaultTolerance reports whether the spec leaves it to kbench how close an output must be.
+func (a *argument) hasDefaultTolerance() bool {
+	return a.binding.Atol == nil && a.binding.Rtol == a.elementType.DefaultRtol()
+}
 
 // byteOf returns how far from its start an element lies.
 func (a *argument) byteOf(at location, index int) int {
@@ -56,7 +64,7 @@ func newTestCase(p *problem.Problem, index, capacity int) *testCase {
 		binding := c.spec.Bindings[i]
 		arg := &argument{
 			index: i, name: declared.Name, kind: declared.Kind, elementType: declared.Type,
-			isInput: declared.IsInput(), isOutput: declared.IsOutput(),
+			isInput: declared.IsInput(), isOutput: declared.IsOutput(), overwritten: declared.Overwritten,
 			binding: binding, codec: codecOf(declared, binding),
 		}
 		c.args = append(c.args, arg)
@@ -72,6 +80,16 @@ func newTestCase(p *problem.Problem, index, capacity int) *testCase {
 		}
 	}
 	return c
+}
+
+// formsOf returns a case that is no variant, followed by those of its variants that the reference copes with.
+func (s *server) formsOf(c *testCase) (forms []*testCase) {
+	for _, other := range s.cases {
+		if other.spec.Model == c.index && !other.dropped {
+			forms = append(forms, other)
+		}
+	}
+	return forms
 }
 
 // refuse returns the fault of a spec that cannot be used, because of this case.

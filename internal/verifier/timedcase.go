@@ -34,6 +34,16 @@ func (s *server) newTimedCase(c *testCase, overhead time.Duration) *timedCase {
 	return &timedCase{server: s, testCase: c, overhead: overhead, calls: [2]int{1, 1}}
 }
 
+// formOf returns the inputs of a round. The case's variants take turns with it, so code that is
+// right or fast only on the plain inputs is found wrong, or loses its gain in too many rounds for a keep.
+func (c *timedCase) formOf(round int) *testCase {
+	if !c.server.has(guardVariants) {
+		return c.testCase
+	}
+	forms := c.server.formsOf(c.testCase)
+	return forms[round%len(forms)]
+}
+
 // netTime is one call's nanoseconds in a window, less as much of the overhead as the level allows.
 func (c *timedCase) netTime(elapsed time.Duration, calls int) float64 {
 	return float64(elapsed-c.server.level.subtractable(elapsed, c.overhead)) / float64(calls)

@@ -47,10 +47,7 @@ func (s *server) checkTrivial(c *testCase) error {
 	for i, output := range c.outputs {
 		undefeated[i] = trivialAnswers(c, output, &previous)
 	}
-	for _, variant := range s.cases {
-		if variant.spec.Model != c.index || variant.dropped {
-			continue
-		}
+	for _, variant := range s.formsOf(c) {
 		for set := range s.inputSets(c) + 1 {
 			w, err := s.solveSet(variant, set)
 			if err != nil {

@@ -3,7 +3,6 @@ package verifier
 import (
 	"encoding/binary"
 	"math/rand/v2"
-	"time"
 
 	"github.com/kbench-dev/kbench/internal/arena"
 	"github.com/kbench-dev/kbench/internal/problem"
@@ -135,8 +134,18 @@ func (w *window) untimed(op arena.Op, selected selection, l limit) error {
 }
 
 // computeExpected has the reference compute the selected calls' true outputs, off the clock.
-// The limit is for each call, since there may be more of them than in the reference's own windows.
 func (w *window) computeExpected(selected selection, l limit) error {
-	l.timeout *= time.Duration(min(selected.n, leastChecked))
-	return w.untimed(arena.ComputeExpected, selected, l)
+	return w.untimed(arena.ComputeExpected, selected, l.forEach(selected.n))
+}
+
+// consult is computeExpected by one form of a model's reference, which may have to be made or compiled first.
+// If the model raises an error, that is a Fault for which cannotCope holds.
+func (w *window) consult(who arena.Answerer, selected selection) error {
+	if err := w.place(problem.Reference, selected); err != nil {
+		return err
+	}
+	request := w.request(arena.Consult, selected.n)
+	request.Size = int(who)
+	_, err := w.server.drivers[problem.Reference].run(request, w.server.warmUpLimit)
+	return err
 }

@@ -22,6 +22,9 @@ var runner embed.FS
 // compiledDir keeps what torch.compile made for one reference, for the next.
 const compiledDir = "/kbench-compiled"
 
+// referenceDir, in language.SupportDir, has the reference's own files in every build and worker.
+const referenceDir = "reference"
+
 // planner writes one spec's plan.
 type planner struct {
 	keys   Torch
@@ -90,14 +93,21 @@ func (p planner) recipe(side problem.Side, env []string) (language.Recipe, error
 	if r.Support["config.json"], err = p.config(); err != nil {
 		return r, err
 	}
+	reference, err := p.keys.ReadReference(p.spec)
+	if err != nil {
+		return r, err
+	}
+	for name, file := range reference.Files {
+		r.Support[path.Join(referenceDir, name)] = file
+	}
 	var script string
 	if side == problem.Reference {
 		script = p.describeReference(&r)
 	} else {
-		script, err = p.buildCandidate(&r)
+		script = p.buildCandidate(&r)
 	}
 	r.Command = func(files.Set) []string { return language.InShell(script) }
-	return r, err
+	return r, nil
 }
 
 const launcherScript = `#!/bin/sh
@@ -109,8 +119,8 @@ exec %[2]s -u %[1]s/worker.py "$@"
 func (p planner) describeReference(r *language.Recipe) string {
 	launcher := fmt.Sprintf(launcherScript, language.SupportDir, language.Quote(p.python))
 	r.Support[language.Runner] = files.File{Data: []byte(launcher), Executable: true}
-	script := fmt.Sprintf("mkdir %[1]s && cp %[2]s/*.py %[2]s/config.json %[2]s/%[3]s %[1]s && ",
-		language.SharedOutput, language.SupportDir, language.Runner)
+	script := fmt.Sprintf("mkdir %[1]s && cp -R %[2]s/*.py %[2]s/config.json %[2]s/%[3]s %[2]s/%[4]s %[1]s && ",
+		language.SharedOutput, language.SupportDir, language.Runner, referenceDir)
 	if p.spec.Problem.GPU {
 		script += r.AddRunnerKernels()
 	} else {
@@ -143,14 +153,9 @@ func (p planner) addAllocator(r *language.Recipe) string {
 	return language.Quote(slices.Concat(compiler, flags)...) + " 2>/dev/null; "
 }
 
-func (p planner) buildCandidate(r *language.Recipe) (script string, err error) {
-	reference, err := p.keys.ReadReference(p.spec)
-	if err != nil {
-		return "", err
-	}
-	r.Support["reference.py"] = reference.Files[p.spec.Source]
+func (p planner) buildCandidate(r *language.Recipe) string {
 	addPrecompiledHeader(r, p.python)
-	return language.Quote(p.python, language.SupportDir+"/build.py", p.spec.Source, problem.OutDir), nil
+	return language.Quote(p.python, language.SupportDir+"/build.py", p.spec.Source, problem.OutDir)
 }
 
 func (p planner) config() (files.File, error) {
@@ -164,7 +169,8 @@ func (p planner) config() (files.File, error) {
 	}
 	text, err := json.Marshal(map[string]any{
 		"cases": cases, "timed": timed, "gpu": p.spec.Problem.GPU, "shrink": p.keys.ShrinkTo,
-		"precision": p.keys.precision, "oracle": p.keys.oracle, "compile": p.keys.compile,
+		"precision": p.keys.precision, "oracle": p.keys.oracle, "compile": p.keys.compile, "source": p.spec.Source,
+		"mode": p.keys.mode, "weights": p.keys.weights, "vary_inputs": p.keys.varyInputs, "side_effects": p.keys.sideEffects,
 	})
 	return files.File{Data: text}, err
 }

@@ -3,6 +3,7 @@ package python
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/problem"
@@ -23,7 +24,9 @@ type signature struct {
 		Model      int
 		StateBytes int
 		Shapes     [][]int
+		Buffers    *problem.Buffers
 	}
+	Casts []string // of inputs, against what the reference says
 }
 
 // resolve returns p with the arguments, sizes and variants of a signature.
@@ -42,7 +45,7 @@ func resolve(p problem.Problem, text []byte) (problem.Problem, error) {
 			return p, fmt.Errorf("case %d is malformed", i)
 		}
 		c := p.Cases[described.Model]
-		c.StateBytes = described.StateBytes
+		c.StateBytes, c.Buffers = described.StateBytes, described.Buffers
 		if isVariant {
 			c.Name += " (" + described.Name + ")"
 			c.Variant, c.Timed = described.Name, false
@@ -57,6 +60,9 @@ func resolve(p problem.Problem, text []byte) (problem.Problem, error) {
 		cases = append(cases, c)
 	}
 	p.Args, p.Cases = found.Args, cases
+	if len(found.Casts) > 0 {
+		p.Warnings = []string{"`precision` casts " + strings.Join(found.Casts, ", ") + "; `precision: as_given` keeps the types that get_inputs gives"}
+	}
 	return p, nil
 }
 

@@ -20,27 +20,38 @@ type Torch struct {
 
 	precision, oracle string
 	compile           bool // the baseline is torch.compile
+	mode, weights     string
+	varyInputs        bool
+	sideEffects       []string
 }
 
 func (Torch) Syntax() spec.Syntax {
-	return spec.Syntax{Name: "torch", Keys: []string{"precision", "baseline", "oracle", "tolerance"}, Devices: []string{spec.CPU, spec.GPU}}
+	keys := []string{"precision", "baseline", "oracle", "tolerance", "mode", "weights", "vary_inputs", "side_effects"}
+	return spec.Syntax{Name: "torch", Keys: keys, Devices: []string{spec.CPU, spec.GPU}}
 }
 
 func (Torch) DefaultSource(yamlfile.Map) string { return "kernel.py" }
+
+// asGiven is the precision that casts nothing.
+const asGiven = "as_given"
 
 var shortPrecisions = map[string]string{"fp64": "float64", "fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 
 func (t Torch) Parse(s *spec.Spec, root yamlfile.Map) spec.Keys {
 	t.precision = shortPrecisions[root.Get("precision").Text("")]
 	if t.precision == "" {
-		t.precision = root.Get("precision").OneOf("float32", "float32", "float16", "bfloat16", "float64")
+		t.precision = root.Get("precision").OneOf("float32", "float32", "float16", "bfloat16", "float64", asGiven)
 	}
 	usualOracle := "float32"
-	if t.precision == "float64" {
-		usualOracle = "float64"
+	if t.precision == "float64" || t.precision == asGiven {
+		usualOracle = t.precision
 	}
 	t.oracle = root.Get("oracle").OneOf(usualOracle, "float32", "float64")
 	t.compile = root.Get("baseline").OneOf("eager", "eager", "compile") == "compile"
+	t.mode = root.Get("mode").OneOf("train", "train", "eval")
+	t.weights = root.Get("weights").OneOf("varied", "varied", "initial")
+	t.varyInputs = root.Get("vary_inputs").Bool(true)
+	t.sideEffects = parseSideEffects(root.Get("side_effects"))
 	if len(s.Build.Command) > 0 || len(s.Build.Flags) > 0 {
 		root.Get("build").Failf("pass flags to load_inline in the candidate", "torch takes only build.arch and build.include")
 	}
@@ -48,6 +59,17 @@ func (t Torch) Parse(s *spec.Spec, root yamlfile.Map) spec.Keys {
 	s.Problem.Oracle = t.compile || t.oracle != t.precision
 	s.Problem.Cases = spec.ParseCases(root)
 	return t
+}
+
+func parseSideEffects(n yamlfile.Node) []string {
+	if !n.Present() {
+		return []string{"arguments"}
+	}
+	effects := []string{}
+	for _, item := range n.List() {
+		effects = append(effects, item.OneOf("arguments", "arguments", "buffers"))
+	}
+	return effects
 }
 
 // CheckTiming refuses nothing: torch runs on either device, at either level.
@@ -58,7 +80,11 @@ func (Torch) Layout(s *spec.Spec) candidate.Layout {
 }
 
 func (t Torch) ReadReference(s *spec.Spec) (candidate.Source, error) {
-	return language.ReadReference(s, t.Layout(s))
+	reference, err := language.ReadReference(s, t.Layout(s))
+	if err != nil {
+		return reference, err
+	}
+	return withFilesBeside(s, reference)
 }
 
 func (Torch) Floor() policy.Stages {

@@ -10,7 +10,9 @@ from collections.abc import Callable, Sequence
 from problem import Complaint
 
 LOAD, CALL, PREPARE, COPY_IN, PROBE, COPY_OUT, CONSTRUCT, COMPUTE_EXPECTED = range(1, 9)
-ARRANGE, REHEARSE, SHARE, REPORT_STRIDES = range(9, 13)
+ARRANGE, REHEARSE, SHARE, REPORT_STRIDES, CONSULT, REPORT_BUFFERS = range(9, 15)
+# Who answers CONSULT.
+ORACLE, BASELINE, WIDEST = range(3)
 
 HEADER_SIZE, MAX_STRIDES = 4096, 128
 # Words of the header.

@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 import importlib.util
 import json
-import linecache
 import os
 import pathlib
 import re
@@ -17,19 +16,19 @@ import sys
 import traceback
 import types
 
+import constants
+import interpreter
 import problem
 
 
 def inspect_source(path: str) -> None:
-    with open(path, "rb") as f:
-        source = f.read().decode(errors="replace")
-    tree = ast.parse(source, path)
+    tree = ast.parse(problem.read(path), path)
     compile(tree, path, "exec", dont_inherit=True)
     names = [n.name for n in tree.body if isinstance(n, (ast.ClassDef, ast.FunctionDef))]
     words = {getattr(n, field, None) for n in ast.walk(tree) for field in ("name", "id", "asname", "attr")}
     if not words & {"ModelNew", "*", "exec", "globals"}:
         raise problem.missing_model(names)
-    sys.path.append(os.path.dirname(os.path.abspath(path)))
+    sys.path.extend([os.path.dirname(os.path.abspath(path)), problem.REFERENCE])
     for node in tree.body:
         modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
         if isinstance(node, ast.ImportFrom) and node.module and not node.level:
@@ -59,12 +58,12 @@ def needs_gpu(error: Exception) -> bool:
 
 def load_what_runs(source: str) -> tuple[types.ModuleType, bool]:
     """The problem's names, and whether they are all there. Any fault in the file shows in the reference's own build."""
-    module = problem.load("problem_0", "problem_0.py", source="")
-    linecache.cache["problem_0.py"] = (len(source), None, source.splitlines(True), "problem_0.py")  # for Triton
+    path = os.path.join(problem.REFERENCE, "problem_0.py")
+    module = problem.load("problem_0", path, source, tree=ast.Module([], []))
     complete = True
     for statement in ast.parse(source).body:
         try:
-            exec(compile(ast.Module([statement], []), "problem_0.py", "exec", dont_inherit=True), module.__dict__)
+            exec(compile(ast.Module([statement], []), path, "exec", dont_inherit=True), module.__dict__)
         except Exception:
             complete = False
     return module, complete
@@ -76,13 +75,14 @@ def compile_extensions(path: str, output: str) -> None:
     import torch
 
     config = json.loads(pathlib.Path(problem.HERE, "config.json").read_text())
-    reference = pathlib.Path(problem.HERE, "reference.py")
+    reference = problem.read(os.path.join(problem.REFERENCE, config["source"]))
     models.settle()
+    problem.use_reference_folder()
     extensions.skip()  # the reference's build compiles the problem file's own
-    names, complete = load_what_runs(problem.resize(reference.read_bytes(), config["cases"][0]))
+    names, complete = load_what_runs(constants.resize(reference.encode(), config["cases"][0]))
     extensions.keep_in(os.path.join(output, "extensions"), building=True)
     try:
-        model_class = problem.load_candidate(path, names)
+        model_class = constants.Candidate(path, reference, names).module.ModelNew
     except (problem.CompileError, problem.Complaint):
         raise
     except Exception as error:
@@ -102,9 +102,9 @@ def compile_extensions(path: str, output: str) -> None:
 def main(path: str, output: str) -> None:
     shutil.copytree(".", os.path.join(output, "source"))
     inspect_source(path)
-    sources = list(pathlib.Path().rglob("*.py"))
-    # A candidate need not import what the problem file has.
-    if problem.mentions_extensions([*sources, pathlib.Path(problem.HERE, "reference.py")]):
+    sources = problem.sources_in(".", problem.REFERENCE)  # a candidate need not import what the problem file has
+    if problem.mentions("cpp_extension", sources):
+        interpreter.allow_autotuning(sources)
         compile_extensions(path, output)
 
 

@@ -18,10 +18,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import inputs
+import constants
+import interpreter
 import models
 import problem
-import torch
+import signature
+from trial import trace
 
 SMALL = 64 << 20
 # The source of a reference that is yet to be described. Package python has this name too.
@@ -42,58 +44,6 @@ SHRINKERS: list[Callable[[int], int]] = [int]
 SHRINKERS += [partial(capped, 2**k) for k in range(14, 2, -1)] + [partial(divided, 2**k) for k in range(1, 5)]
 
 
-def size(tensors: list[torch.Tensor]) -> int:
-    return sum(t.numel() * t.element_size() for t in tensors)
-
-
-def results_of(model: Any, arguments: Any, config: dict[str, Any], device: str) -> list[torch.Tensor]:
-    """The model runs in the oracle's precision, which every operator has on a CPU."""
-    dtype, wide = models.TYPES[config["precision"]], models.TYPES[config["oracle"]]
-    leaves = problem.leaves(arguments)
-    widened = (models.cast(x, wide).to(device, copy=True) if isinstance(x, torch.Tensor) else x for x in leaves)
-    result = model.to(device, wide)(*problem.rebuild(problem.outline(arguments), widened.__next__))
-    results = [models.as_tensor(x) for x in problem.leaves(result)]
-    if not results:
-        raise problem.Complaint("Model.forward returns no tensor")
-    return [x.to(dtype) if x.dtype == wide else x for x in results]
-
-
-def trace(source: str, config: dict[str, Any], device: str, forward: bool = True) -> dict[str, Any]:
-    dtype = models.TYPES[config["precision"]]
-    on_gpu = device == "cuda"
-    with torch.device("cpu" if on_gpu else device):  # a worker too constructs its model on the CPU
-        module = problem.load_problem("problem_0", "reference.py", source)
-        model = models.construct(module.Model, module, bytes(32)).to(dtype)
-    with contextlib.nullcontext() if on_gpu else torch.device(device):
-        arguments = inputs.Source(module, torch.device(device) if on_gpu else None).get()
-        leaves = list(problem.leaves(arguments))
-        given = [models.cast(x, dtype) if isinstance(x, torch.Tensor) else models.as_tensor(x) for x in leaves]
-        results = results_of(model, arguments, config, device) if forward else []
-    weights, offset = [], 0
-    for name, tensor in models.state(model.to(dtype)).items():
-        weights.append({"name": name, "type": models.NAMES[tensor.dtype], "shape": tensor.shape, "offset": offset})
-        offset += (size([tensor]) + 255) // 256 * 256
-    for tensor in given + results:
-        if tensor.dtype not in models.NAMES:
-            raise problem.Complaint(f"tensors of type {tensor.dtype} are not supported")
-    args = [
-        {"Name": f"input{i}", "Kind": "in", "Type": models.NAMES[t.dtype], "number": not isinstance(leaves[i], torch.Tensor)}
-        for i, t in enumerate(given)
-    ]
-    args += [
-        {"Name": f"output{i}" if len(results) > 1 else "output", "Kind": "out", "Type": models.NAMES[t.dtype]}
-        for i, t in enumerate(results)
-    ]
-    return {
-        "args": args,
-        "Shapes": [t.shape for t in given + results],
-        "StateBytes": offset,
-        "weights": weights,
-        "outline": problem.outline(arguments),
-        "bytes": offset + size(given + results),
-    }
-
-
 def estimate(source: str, config: dict[str, Any]) -> int:
     """The bytes of the inputs and weights, or 0 if only making them can tell."""
     try:
@@ -107,9 +57,11 @@ def estimate(source: str, config: dict[str, Any]) -> int:
 def describe(source: str, config: dict[str, Any]) -> dict[str, Any]:
     if config["device"] != "cpu":
         return trace(source, config, config["device"])
-    if estimate(source, config) > SMALL:
+    # Many CPUs are very slow in the half precisions.
+    is_slow_here = config["gpu"] and config["precision"] not in ("float32", "float64")
+    if estimate(source, config) > (SMALL // 64 if is_slow_here else SMALL):
         try:
-            if "cpp_extension" in source:
+            if problem.mentions("cpp_extension", problem.sources_in(problem.REFERENCE)):
                 raise RuntimeError("an extension would follow the null pointers of meta tensors")
             return trace(source, config, "meta")
         except Exception as error:
@@ -121,7 +73,7 @@ def describe(source: str, config: dict[str, Any]) -> dict[str, Any]:
 
 def shrink(text: bytes, sizes: dict[str, Any], config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The largest version that fits and runs, or else the smallest that runs."""
-    versions = list(dict.fromkeys(problem.resize(text, sizes, smaller) for smaller in SHRINKERS))
+    versions = list(dict.fromkeys(constants.resize(text, sizes, smaller) for smaller in SHRINKERS))
     costs = {version: estimate(version, config) or sys.maxsize for version in versions}
     ranked = sorted(versions, key=lambda version: -costs[version])
     fitting = [v for v in ranked if costs[v] <= config["shrink"]]
@@ -144,7 +96,7 @@ def shrink(text: bytes, sizes: dict[str, Any], config: dict[str, Any]) -> tuple[
 def describe_case(text: bytes, sizes: dict[str, Any], config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     if config["shrink"]:
         return shrink(text, sizes, config)
-    source = problem.resize(text, sizes)
+    source = constants.resize(text, sizes)
     return source, describe(source, config)
 
 
@@ -153,26 +105,15 @@ def is_own_fault(error: Exception) -> bool:
     return isinstance(error, (problem.Complaint, problem.CompileError, SyntaxError, NameError, ModuleNotFoundError))
 
 
-def write_signature(described: list[tuple[str, dict[str, Any]]], config: dict[str, Any], output: pathlib.Path) -> None:
-    cases = []
-    for index, (source, case) in enumerate(described):
-        (output / f"problem_{index}.py").write_text(source)
-        cases.append({**case, "Model": index, "Name": ""})
-    args = cases[0]["args"]
-    if any(case["args"] != args for case in cases):
-        raise problem.Complaint("the cases differ in the number or the types of their inputs and outputs")
-    if any(arg["Kind"] == "in" and "float" in arg["Type"] and not arg["number"] for arg in args):
-        cases += [{**case, "Name": name} for case in cases[: config["timed"]] for name in inputs.VARIANTS]
-    settings = {key: config[key] for key in ("gpu", "precision", "oracle", "compile")}
-    (output / "signature.json").write_text(json.dumps({**settings, "Args": args, "Cases": cases}))
-
-
 def main(path: str, folder: str, mode: str = "build") -> None:
     config = json.loads(pathlib.Path(problem.HERE, "config.json").read_text())
     config["device"] = "cuda" if mode == "gpu" else "cpu"
     text, output = pathlib.Path(path).read_bytes(), pathlib.Path(folder)
     models.settle()
-    if problem.mentions_extensions([pathlib.Path(path)]):
+    problem.use_reference_folder()
+    sources = problem.sources_in(problem.REFERENCE)
+    interpreter.allow_autotuning(sources)
+    if problem.mentions("cpp_extension", sources):
         import extensions
 
         if mode == "gpu":
@@ -188,7 +129,7 @@ def main(path: str, folder: str, mode: str = "build") -> None:
                 raise
             print(f"kbench: the reference will be described on the GPU, because: {error}")
     if len(described) == len(config["cases"]):
-        write_signature(described, config, output)
+        signature.write(described, config, output)
     else:
         (output / UNDESCRIBED).write_bytes(text)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import glob
 import hashlib
 import importlib.util
 import inspect
@@ -20,11 +21,11 @@ from torch.utils import cpp_extension
 
 @dataclasses.dataclass
 class Store:
-    """The extensions of the problem file, or those of the candidate. The same sources may have other flags in each."""
+    """The extensions of the problem file, or those of the candidate. In its folder, each lies at SOURCES/NUMBER-FLAGS."""
 
     folder: str
     building: bool
-    loaded: dict[str, Any] = dataclasses.field(default_factory=dict)
+    loaded: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)  # by sources, and then by flags
 
 
 _stores: dict[str, Store] = {}
@@ -59,19 +60,31 @@ def _cached(original: Callable[..., Any]) -> Callable[..., Any]:
 
             return mock.MagicMock()
         given = dict(inspect.signature(original).bind(*args, **kwargs).arguments)
-        # Paths, and flags chosen by asking the GPU, differ between the build and the run.
-        identity = [given.get(key) for key in ("name", "cpp_sources", "cuda_sources", "functions")]
-        key = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
-        if key not in store.loaded:
-            place = os.path.join(store.folder, key)
-            if os.path.isdir(place):
-                path = os.path.join(place, os.listdir(place)[0])
-                store.loaded[key] = _import(path, given.get("is_python_module", True))
+        files = given.get("sources", [])
+        file_names = [os.path.basename(file) for file in ([files] if isinstance(files, str) else files)]
+        sources = _digest([*(given.get(key) for key in ("name", "cpp_sources", "cuda_sources", "functions")), file_names])
+        flags = _digest([given.get(key) for key in ("extra_cflags", "extra_cuda_cflags", "extra_ldflags")])
+        loaded = store.loaded.setdefault(sources, {})
+        if flags not in loaded:
+            folder = os.path.join(store.folder, sources)
+            if path := _find(folder, len(loaded), flags):
+                loaded[flags] = _import(path, given.get("is_python_module", True))
             else:
-                store.loaded[key] = _compile(original, given, place if store.building else None)
-        return store.loaded[key]
+                place = os.path.join(folder, f"{len(loaded)}-{flags}")
+                loaded[flags] = _compile(original, given, place if store.building else None)
+        return loaded[flags]
 
     return load
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:32]
+
+
+def _find(folder: str, number: int, flags: str) -> str | None:
+    """Paths, and flags chosen by asking the GPU, differ between the build and the run. Then their order decides."""
+    found = glob.glob(f"{folder}/*-{flags}/*.so") or glob.glob(f"{folder}/{number}-*/*.so")
+    return found[0] if found else None
 
 
 def _compile(original: Callable[..., Any], given: dict[str, Any], place: str | None) -> Any:

@@ -5,68 +5,96 @@ from __future__ import annotations
 import copy
 import gc
 import os
-import pathlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import arena
+import constants
 import inputs
+import interpreter
 import models
+import modes
 import problem
 import torch
-from memory import Memory, tensor_at
+import weights
+from buffers import Buffers
+
+# Beyond so many bytes for a call and its weights, a copy in float64 could exhaust the worker's memory.
+WIDEST_BYTES = 256 << 20
 
 
-def keep_extensions_in(folder: str, sources: list[pathlib.Path]) -> None:
-    if problem.mentions_extensions(sources):
-        import extensions
+class Answerer(NamedTuple):
+    """One form of a case's model."""
 
-        extensions.keep_in(os.path.join(folder, "extensions"), building=False)
+    call: Callable[..., Any]
+    buffers: Buffers
+    wide: torch.dtype | None = None  # what its inputs must be cast to
 
 
 class Loader:
     """Its dictionaries are by the index of a case that is no variant."""
 
     def __init__(self, config: dict[str, Any], device: torch.device, artifact: str, candidate: str | None) -> None:
-        self.config, self.device, self.artifact, self.candidate = config, device, artifact, candidate
+        self.config, self.device, self.artifact, self.candidate_file = config, device, artifact, candidate
+        self.candidate: constants.Candidate | None = None
         self.sources: dict[int, inputs.Source] = {}
-        self.timed: dict[int, Any] = {}
-        self.oracles: dict[int, Any] = {}
-        self.candidate_class: Any = None
+        self.eager: dict[int, Any] = {}
+        self.answerers: dict[int, dict[int, Answerer]] = {}
 
-    def construct(self, index: int, seed: bytes, host: Memory) -> None:
+    def construct(self, index: int, seed: bytes, exchange: weights.Exchange) -> None:
+        self.answerers[index], self.eager[index] = {}, None
         if index not in self.sources:
             self.sources[index] = inputs.Source(self.import_problem(index), self.device if self.config["gpu"] else None)
-        names = self.sources[index].module
-        if self.candidate and not self.candidate_class:
-            self.candidate_class = self.import_candidate(self.candidate, names)
-        model = models.construct(self.candidate_class or names.Model, names, seed)
-        model = model.to(models.TYPES[self.config["precision"]])
-        self.pass_weights(model, self.config["Cases"][index]["weights"], host)
-        self.timed[index] = self.oracles[index] = model.to(self.device)
-        if not self.candidate and self.config["oracle"] != self.config["precision"]:
-            self.oracles[index] = copy.deepcopy(model).to(models.TYPES[self.config["oracle"]])
-        if not self.candidate and self.config["compile"]:
-            self.timed[index] = torch.compile(model, dynamic=False)
+        names, case = self.sources[index].module, self.config["Cases"][index]
+        if self.candidate_file:
+            self.candidate = self.candidate or self.import_candidate(self.candidate_file, names)
+            self.candidate.follow(names)
+            model = weights.construct_candidate(self.candidate.module.ModelNew, names, seed, self.config, exchange)
+        else:
+            model = weights.construct_reference(names, seed, self.config, exchange)
+        modes.apply(model, case["candidate_mode"] if self.candidate_file else self.config["mode"])
+        model = self.eager[index] = model.to(self.device)
+        eager = Answerer(model, Buffers(model, case, self.device))
+        self.answerers[index] = {arena.BASELINE: eager, arena.ORACLE: eager}
+        if not self.candidate_file and self.config["oracle"] != self.config["precision"]:
+            self.answerers[index][arena.ORACLE] = self.widened(index, models.TYPES[self.config["oracle"]])
+        if not self.candidate_file and self.config["compile"]:
+            self.answerers[index][arena.BASELINE] = eager._replace(call=torch.compile(model, dynamic=False))
         gc.freeze()  # so that no collection walks all of torch on the clock
 
+    def answerer(self, index: int, who: int) -> Answerer:
+        """The widest is made only when it is first asked for, as most evaluations never need it."""
+        if self.candidate:
+            self.candidate.follow(self.sources[index].module)
+        answerers = self.answerers[index]
+        if who not in answerers:
+            is_small = self.config["Cases"][index]["bytes"] <= WIDEST_BYTES
+            answerers[who] = self.widened(index, torch.float64) if is_small else answerers[arena.ORACLE]
+        return answerers[who]
+
+    def widened(self, index: int, dtype: torch.dtype) -> Answerer:
+        self.answerers[index][arena.BASELINE].buffers.reset()
+        model = models.cast_model(copy.deepcopy(self.eager[index]), dtype)
+        return Answerer(model, Buffers(model, self.config["Cases"][index], self.device), dtype)
+
     def import_problem(self, index: int) -> Any:
-        path = pathlib.Path(problem.HERE, f"problem_{index}.py")
-        keep_extensions_in(problem.HERE, [path])
-        return problem.load_problem(path.stem, str(path))
+        if not self.sources:
+            problem.use_reference_folder()
+        self.prepare_for(problem.HERE, problem.REFERENCE)
+        source = problem.read(os.path.join(problem.HERE, f"problem_{index}.py"))
+        return problem.load_problem(f"problem_{index}", os.path.join(problem.REFERENCE, f"problem_{index}.py"), source)
 
-    def import_candidate(self, name: str, names: Any) -> Any:
-        source = pathlib.Path(self.artifact, "source")
-        keep_extensions_in(self.artifact, [pathlib.Path(names.__file__), *source.rglob("*.py")])
-        return problem.load_candidate(str(source / name), names)
+    def import_candidate(self, name: str, names: Any) -> constants.Candidate:
+        source = os.path.join(self.artifact, "source")
+        self.prepare_for(self.artifact, problem.REFERENCE, source)
+        reference = problem.read(os.path.join(problem.REFERENCE, self.config["source"]))
+        return constants.Candidate(os.path.join(source, name), reference, names)
 
-    def pass_weights(self, model: Any, weights: list[dict[str, Any]], host: Memory) -> None:
-        """The reference writes its weights to the arena, and a candidate reads those whose names and shapes match."""
-        own = models.state(model)
-        for weight in weights:
-            address = host.base + arena.HEADER_SIZE + weight["offset"]
-            theirs = tensor_at(address, host.device, models.TYPES[weight["type"]], weight["shape"])
-            mine = own.get(weight["name"])
-            if mine is not None and not self.candidate:
-                theirs.copy_(mine)
-            elif mine is not None and mine.shape == theirs.shape:
-                mine.copy_(theirs)
+    def prepare_for(self, built_in: str, *folders: str) -> None:
+        """Get ready to import the code in some folders, whose build left its extensions in built_in."""
+        sources = problem.sources_in(*folders)
+        interpreter.allow_autotuning(sources)
+        if problem.mentions("cpp_extension", sources):
+            import extensions
+
+            extensions.keep_in(os.path.join(built_in, "extensions"), building=False)

@@ -27,6 +27,11 @@ def extent(shape: Sequence[int], strides: Sequence[int] | None) -> int:
     return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides))
 
 
+def span_of(tensor: torch.Tensor) -> torch.Tensor:
+    """The memory from a tensor's first element to its last, in a row."""
+    return tensor.as_strided([extent(tensor.shape, tensor.stride())], [1])
+
+
 def tensor_at(
     address: int, device: torch.device, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int] | None = None
 ) -> torch.Tensor:
@@ -39,19 +44,26 @@ def tensor_at(
 class Slots:
     """One argument's run of slots, as a request lays it out."""
 
-    def __init__(self, opened: arena.Arena, index: int, arg: dict[str, Any], shape: list[int]) -> None:
+    def __init__(self, opened: arena.Arena, index: int, arg: dict[str, Any], form: dict[str, Any]) -> None:
         self.name: str = arg["Name"]
         self.is_number: bool = arg.get("number", False)
-        self.dtype = models.TYPES[arg["Type"]]
-        self.shape = shape
-        self.size = math.prod(shape) * self.dtype.itemsize  # of one call's data, in bytes
+        self.dtype = models.TYPES[arg["dtype"]]
+        self.shape: list[int] = form["shape"]
+        self.strides: list[int] | None = form["strides"]  # of an input that is not contiguous
+        self.size = extent(self.shape, self.strides) * self.dtype.itemsize  # of one call's data, in bytes
         self.start, self.stride = opened.slot(index)
 
     def offset(self, call: int) -> int:
         return self.start + call * self.stride
 
     def tensor(self, memory: Memory, call: int) -> torch.Tensor:
-        return tensor_at(memory.base + self.offset(call), memory.device, self.dtype, self.shape)
+        return tensor_at(memory.base + self.offset(call), memory.device, self.dtype, self.shape, self.strides)
+
+    def flat(self, memory: Memory, call: int) -> torch.Tensor:
+        return tensor_at(memory.base + self.offset(call), memory.device, self.dtype, [self.size // self.dtype.itemsize])
+
+    def shaped(self, flat: torch.Tensor) -> torch.Tensor:
+        return flat.as_strided(self.shape, self.strides) if self.strides else flat.view(self.shape)
 
     def run(self, memory: Memory, calls: int) -> torch.Tensor:
         """The first slots, indexed by call."""
@@ -70,6 +82,6 @@ class Layout:
         self.case = case
         self.inputs: list[Slots] = []
         self.outputs: list[Slots] = []
-        for index, (arg, shape) in enumerate(zip(args, case["Shapes"])):
+        for index, (arg, form) in enumerate(zip(args, case["forms"])):
             side = self.inputs if arg["Kind"] == "in" else self.outputs
-            side.append(Slots(opened, index, arg, shape))
+            side.append(Slots(opened, index, arg, form))

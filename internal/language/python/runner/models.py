@@ -1,4 +1,4 @@
-"""What makes two torch models comparable: settings, seeds, precision and weights."""
+"""What makes two torch models comparable: settings, seeds and types."""
 
 from __future__ import annotations
 
@@ -8,15 +8,21 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import modes
 import torch
 from problem import Complaint
 
 TYPES = {
     name: getattr(torch, name)
-    for name in "float64 float32 float16 bfloat16 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool".split()
+    for name in (
+        "float64 float32 float16 bfloat16 float8_e4m3fn float8_e5m2 float4_e2m1fn_x2 complex64 complex128 "
+        "int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool"
+    ).split()
     if hasattr(torch, name)
 }
 NAMES = {dtype: name for name, dtype in TYPES.items()}
+# The types that `precision` and `oracle` apply to. Any other was chosen for what it is.
+ORDINARY = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 
 
 def settle() -> None:
@@ -25,13 +31,7 @@ def settle() -> None:
     torch.set_num_threads(int(os.environ.get("OMP_NUM_THREADS", "1")))
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
-
-    def keep(input: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
-        return input
-
-    for name in ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout"):
-        setattr(torch.nn.functional, name, keep)
-    torch.dropout = keep
+    modes.disable_dropout()
 
 
 def seed(secret: bytes) -> None:
@@ -42,18 +42,18 @@ def seed(secret: bytes) -> None:
         numpy.random.seed(number % 2**32)
 
 
-def construct(model_class: Callable[..., Any], problem: Any, secret: bytes) -> Any:
+def init_arguments(problem: Any, secret: bytes) -> Any:
+    """It leaves the generators as a constructor must find them."""
     seed(secret)
     arguments = problem.get_init_inputs()
     seed(secret)
+    return arguments
+
+
+def construct(model_class: Callable[..., Any], arguments: Any) -> Any:
     model = model_class(*arguments)
     if not isinstance(model, torch.nn.Module):
         raise Complaint(f"{type(model).__name__} is not a torch.nn.Module")
-    for module in model.modules():
-        if isinstance(module, torch.nn.modules.dropout._DropoutNd):
-            module.p = 0.0
-        elif isinstance(module, (torch.nn.MultiheadAttention, torch.nn.RNNBase)):
-            module.dropout = 0.0
     return model
 
 
@@ -61,9 +61,26 @@ def state(model: Any) -> dict[str, torch.Tensor]:
     return {k: v for k, v in model.state_dict().items() if isinstance(v, torch.Tensor) and v.dtype in NAMES}
 
 
-def cast(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    """Labels and masks keep their types."""
-    return tensor.to(dtype) if tensor.is_floating_point() else tensor
+def members(model: Any) -> dict[str, tuple[Any, str]]:
+    """Each parameter, buffer and other tensor that a module holds, by its full name: the module, and its name there."""
+    found = {}
+    for path, module in model.named_modules():
+        for name, value in {**module._parameters, **module._buffers, **vars(module)}.items():
+            if isinstance(value, torch.Tensor):
+                found[f"{path}.{name}" if path else name] = module, name
+    return found
+
+
+def cast(tensor: torch.Tensor, dtype: torch.dtype | None) -> torch.Tensor:
+    """Labels, masks, complex and quantised numbers keep their types. With None, everything does."""
+    return tensor.to(dtype) if dtype and tensor.dtype in ORDINARY else tensor
+
+
+def cast_model(model: Any, dtype: torch.dtype | None) -> Any:
+    held = [*model.parameters(), *model.buffers()]
+    if any(t.dtype not in ORDINARY and (t.is_floating_point() or t.is_complex()) for t in held):
+        return model._apply(lambda tensor: cast(tensor, dtype))  # Module.to would cast those too
+    return model.to(dtype) if dtype else model
 
 
 def as_tensor(leaf: Any) -> torch.Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 
 import models
 import problem
+import structure
 import torch
 from arena import Mismatch
 from memory import HOST, Memory, Slots, extent, tensor_at
@@ -16,24 +17,24 @@ CONTIGUOUS, STRIDED = 0, 1
 
 
 def tensors_of(result: Any, count: int) -> list[torch.Tensor]:
-    """A result's outputs, as real tensors. Anything lazy would do its work off the clock."""
-    if type(result) is torch.Tensor:
-        result = (result,)
-    if type(result) in (tuple, list) and len(result) == count:
+    """An adapted model's outputs, as real tensors. Anything lazy would do its work off the clock."""
+    if count == 1 and type(result) is torch.Tensor and result.layout is torch.strided:
+        return [result]
+    if count > 1 and type(result) in (tuple, list) and len(result) == count:
         for leaf in result:
             if type(leaf) is not torch.Tensor or leaf.layout is not torch.strided:
                 break
         else:
             return list(result)
+    leaves: list[Any] = []
+    structure.flatten(result, structure.LEAF if count == 1 else {"tuple": [structure.LEAF] * count}, leaves)
     try:
-        tensors = [models.as_tensor(leaf) for leaf in problem.leaves(result)]
+        tensors = [models.as_tensor(leaf) for leaf in leaves]
     except problem.Complaint as complaint:
         raise Mismatch(f"it returned {complaint}") from None
     for tensor in tensors:
         if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
             raise Mismatch(f"it returned a {type(tensor).__name__} ({tensor.layout}), not a plain tensor")
-    if len(tensors) != count:
-        raise Mismatch(f"it returned {len(tensors)} outputs, want {count}")
     return tensors
 
 

@@ -9,10 +9,12 @@ import pathlib
 import sys
 import traceback
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 HERE = os.path.dirname(os.path.abspath(__file__))
+# The reference's own files, as the spec gives them. Package python has this name too.
+REFERENCE = os.path.join(HERE, "reference")
 
 
 class Complaint(Exception):
@@ -29,7 +31,7 @@ def die(error: BaseException) -> NoReturn:
         print(f"error: {error}", file=sys.stderr)
     else:
         trace = traceback.TracebackException.from_exception(error)
-        trace.stack[:] = [f for f in trace.stack if os.path.dirname(f.filename) != HERE or "problem_" in f.filename]
+        trace.stack[:] = [f for f in trace.stack if os.path.dirname(f.filename) != HERE]
         print("".join(trace.format()), end="", file=sys.stderr)
     sys.stdout.flush()
     sys.stderr.flush()
@@ -46,102 +48,69 @@ def run(main: Callable[..., None]) -> NoReturn:
     os._exit(0)
 
 
-def assigned(statement: ast.stmt) -> set[str]:
-    """The names that a top-level statement assigns."""
-    if not isinstance(statement, (ast.Assign, ast.AnnAssign)):
-        return set()
-    return {n.id for n in ast.walk(statement) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+def read(path: str) -> str:
+    return pathlib.Path(path).read_text(encoding="utf-8", errors="replace")
 
 
-def resize(source: bytes, sizes: dict[str, Any], smaller: Callable[[int], int] = int) -> str:
-    """Set top-level constants, so that those derived from them follow.
-
-    Every other whole number there goes through smaller.
-    """
-    tree = ast.parse(source, "reference.py")
-    known = sorted({name for statement in tree.body for name in assigned(statement)})
-    for name in sizes.keys() - known:
-        raise Complaint(f"a case sets {name}, but the problem's constants are: {', '.join(known) or 'none'}")
-    body: list[ast.stmt] = []
-    for statement in tree.body:
-        for node in ast.walk(statement) if assigned(statement) else ():
-            if isinstance(node, ast.Constant) and type(node.value) is int:
-                node.value = smaller(node.value)
-        body.append(statement)
-        for name in assigned(statement) & sizes.keys():
-            value = tuple(sizes[name]) if isinstance(sizes[name], list) else sizes[name]
-            body += ast.parse(f"{name} = {value!r}").body
-    return ast.unparse(ast.Module(body, []))
-
-
-def load(name: str, path: str, names: dict[str, Any] | None = None, source: str | None = None) -> types.ModuleType:
-    """Run a file as a module that starts with names. Triton reads its source back by path."""
+def load(
+    name: str, path: str, source: str, names: dict[str, Any] | None = None, tree: ast.Module | None = None
+) -> types.ModuleType:
+    """Run source, or a tree that was made from it, as a module that starts with names. Triton reads source back by path."""
     module = types.ModuleType(name)
     module.__dict__.update({k: v for k, v in (names or {}).items() if not k.startswith("__")})
     module.__file__ = path
     sys.modules[name] = module
-    if source is None:
-        with open(path, "rb") as f:
-            source = f.read().decode(errors="replace")
     linecache.cache[path] = (len(source), None, source.splitlines(True), path)
-    exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
+    exec(compile(tree or source, path, "exec", dont_inherit=True), module.__dict__)
     return module
 
 
-def load_problem(name: str, path: str, source: str | None = None) -> types.ModuleType:
-    module = load(name, path, source=source)
+def import_from(folder: str) -> None:
+    """Let imports find a folder's modules first, though the runner or the reference has some of the same names."""
+    sys.path.insert(0, folder)
+    own = {entry.removesuffix(".py") for entry in os.listdir(folder)}
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] not in own:
+            continue
+        # Those who imported it have what they need.
+        if (getattr(module, "__file__", None) or "").startswith(HERE + os.sep):
+            del sys.modules[name]
+
+
+def use_reference_folder() -> None:
+    """Let the problem file import the reference's other files, and open them by relative paths."""
+    import_from(REFERENCE)
+    for entry in os.listdir(REFERENCE):
+        if not entry.endswith(".py") and not os.path.lexists(entry):
+            os.symlink(os.path.join(REFERENCE, entry), entry)
+
+
+def load_problem(name: str, path: str, source: str) -> types.ModuleType:
+    module = load(name, path, source)
     for needed in ("Model", "get_inputs", "get_init_inputs"):
         if not hasattr(module, needed):
             raise Complaint(f"the problem file does not define {needed}")
     return module
 
 
-def load_candidate(path: str, problem: types.ModuleType) -> Any:
-    """Return ModelNew. The candidate gets copies of the problem's names, so it cannot rebind them."""
-    folder = os.path.dirname(os.path.abspath(path))
-    sys.path.insert(0, folder)
-    for name in {entry.removesuffix(".py") for entry in os.listdir(folder)}:
-        if getattr(sys.modules.get(name), "__file__", None) == os.path.join(HERE, name + ".py"):
-            del sys.modules[name]  # the runner has what it needs, and the candidate means its own file
-    module = load("candidate", path, problem.__dict__)
+def load_candidate(path: str, problem: types.ModuleType, tree: ast.Module) -> types.ModuleType:
+    """The candidate gets copies of the problem's names, so it cannot rebind them."""
+    import_from(os.path.dirname(os.path.abspath(path)))
+    module = load("candidate", path, read(path), problem.__dict__, tree)
     if not hasattr(module, "ModelNew"):
         found = [k for k, v in module.__dict__.items() if getattr(v, "__module__", None) == "candidate"]
         raise missing_model(found)
-    return module.ModelNew
+    return module
 
 
 def missing_model(found: list[str]) -> Complaint:
     return Complaint(f"the file does not define ModelNew; it defines: {', '.join(found) or 'nothing'}")
 
 
-def mentions_extensions(sources: Iterable[pathlib.Path]) -> bool:
-    """Importing torch's module for extensions is slow, so that is done only for code that names it."""
-    return any(b"cpp_extension" in source.read_bytes() for source in sources)
+def sources_in(*folders: str) -> list[pathlib.Path]:
+    return [path for folder in folders for path in pathlib.Path(folder).rglob("*.py")]
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    """The tensors and numbers in nested lists, tuples and dictionaries, in order."""
-    if isinstance(value, (list, tuple, dict)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    elif value is not None and not isinstance(value, str):
-        yield value
-
-
-def outline(value: Any) -> Any:
-    """The nesting of a value as JSON, for rebuild."""
-    if isinstance(value, dict):
-        return {"dict": {key: outline(item) for key, item in value.items()}}
-    if isinstance(value, (list, tuple)):
-        return {"tuple" if isinstance(value, tuple) else "list": [outline(item) for item in value]}
-    return {"constant": value} if value is None or isinstance(value, str) else {"leaf": None}
-
-
-def rebuild(shape: Any, next_leaf: Callable[[], Any]) -> Any:
-    ((kind, inside),) = shape.items()
-    if kind == "dict":
-        return {key: rebuild(item, next_leaf) for key, item in inside.items()}
-    if kind in ("list", "tuple"):
-        items = [rebuild(item, next_leaf) for item in inside]
-        return items if kind == "list" else tuple(items)
-    return inside if kind == "constant" else next_leaf()
+def mentions(word: str, sources: Iterable[pathlib.Path]) -> bool:
+    """Some of torch's and Triton's modules are slow to import, so that is done only for code that names them."""
+    return any(word.encode() in source.read_bytes() for source in sources)

@@ -9,8 +9,11 @@ from sys import getrefcount
 from typing import Any
 
 import arena
+import calling
 import inputs
+import structure
 import torch
+from buffers import Buffers
 from devices import Cpu
 from heaps import Heap
 from memory import Layout, Memory, tensor_at
@@ -99,17 +102,18 @@ class Window:
                 return True
         return False
 
-    def rehearse(self, calls: int) -> None:
+    def rehearse(self, calls: int, buffers: Buffers | None) -> None:
         """Do the runner's part of the first calls again. Each result is handed over, as a model would, to have no holder."""
         width = len(self.outputs)
         made = enumerate(self.results[: calls * width])
         tensors = [self.last_copied[index % width] if tensor is None else tensor for index, tensor in made]
         del made
         self.results[: calls * width] = [None] * len(tensors)
-        pending: list[Any] = tensors if width == 1 else [tensors[i : i + width] for i in range(0, len(tensors), width)]
+        form = self.layout.case["result"]
+        pending = [structure.rebuild(form, iter(tensors[i : i + width]).__next__) for i in range(0, len(tensors), width)]
         del tensors
         pending.reverse()
-        self.make_calls(inputs.adapt(lambda *_: pending.pop(), self.layout), 0, calls)
+        self.make_calls(calling.adapt(lambda *_: pending.pop(), self.layout, buffers), 0, calls)
 
 
 class Sealed(Window):

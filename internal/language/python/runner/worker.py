@@ -13,10 +13,10 @@ import os
 import pathlib
 import signal
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import arena
+import calling
 import devices
 import gate
 import heaps
@@ -25,8 +25,10 @@ import models
 import outputs
 import problem
 import torch
-from loader import Loader
-from memory import HOST, Layout, Memory
+import weights
+from buffers import Buffers
+from loader import Answerer, Loader
+from memory import HOST, Layout, Memory, tensor_at
 from window import Audited, Sealed, Window
 
 
@@ -60,6 +62,12 @@ class Worker:
     def layout(self) -> Layout:
         return Layout(self.arena, self.config["Args"], self.case)
 
+    def answerer(self, who: int = arena.BASELINE) -> Answerer:
+        return self.loader.answerer(self.case["Model"], who)
+
+    def compared_buffers(self, answerer: Answerer) -> Buffers | None:
+        return answerer.buffers if self.config["compares_buffers"] else None
+
     def load(self) -> None:
         models.settle()
         self.staged = bool(self.words[arena.STAGED])
@@ -78,7 +86,7 @@ class Worker:
 
     def construct(self) -> None:
         self.begin_untimed()
-        self.loader.construct(self.words[arena.CASE], self.arena.seed(), self.host)
+        self.loader.construct(self.words[arena.CASE], self.arena.seed(), weights.Exchange(self.arena, self.host, self.case))
         self.device.finish()
 
     def prepare(self) -> None:
@@ -103,7 +111,8 @@ class Worker:
         layout, index = self.layout(), self.case["Model"]
         memory = self.stage(layout, self.words[arena.CALLS])
         self.window = level(self.arena, layout, self.device, memory, self.heap)
-        self.model = inputs.adapt(self.loader.timed[index], layout)
+        timed = self.answerer()
+        self.model = calling.adapt(timed.call, layout, self.compared_buffers(timed))
         gc.collect(0)  # or the window's own new objects would bring about a collection on the clock
         self.heap.open(index)
         self.device.get_ready()
@@ -126,7 +135,7 @@ class Worker:
 
     def rehearse(self) -> None:
         if self.words[arena.CALLS]:
-            self.window.rehearse(self.words[arena.CALLS])
+            self.window.rehearse(self.words[arena.CALLS], self.compared_buffers(self.answerer()))
         self.device.finish()
 
     def probe(self) -> None:
@@ -135,8 +144,9 @@ class Worker:
     def copy_out(self) -> None:
         self.window.copy_out(self.host)
 
-    def call_untimed(self, model: Callable[..., Any], layout: Layout, arguments: Any) -> list[torch.Tensor]:
-        result = inputs.adapt(model, layout)(*arguments)
+    def call_untimed(self, answerer: Answerer, layout: Layout, memory: Memory, call: int) -> list[torch.Tensor]:
+        (arguments,) = inputs.arguments(layout, memory, range(call, call + 1), answerer.wide)
+        result = calling.adapt(answerer.call, layout, self.compared_buffers(answerer))(*arguments)
         self.device.finish()
         tensors = outputs.tensors_of(result, len(layout.outputs))
         for tensor, slots in zip(tensors, layout.outputs):
@@ -146,31 +156,42 @@ class Worker:
     def report_strides(self) -> None:
         self.begin_untimed()
         layout = self.layout()
-        (arguments,) = inputs.arguments(layout, self.stage(layout, 1), range(1))
-        tensors = self.call_untimed(self.loader.timed[self.case["Model"]], layout, arguments)
+        tensors = self.call_untimed(self.answerer(), layout, self.stage(layout, 1), 0)
         strides = [stride for tensor in tensors for stride in tensor.stride()]
         self.arena.reply(strides[: arena.MAX_STRIDES])
 
-    def compute_expected(self) -> None:
+    def report_buffers(self) -> None:
         self.begin_untimed()
-        layout, calls = self.layout(), self.words[arena.CALLS]
-        memory = self.stage(layout, calls)
-        try:
-            for call in range(calls):
-                self.compute_one(layout, memory, call)
-        except RuntimeError as error:
-            if not self.case["Name"]:
-                raise
-            raise arena.Mismatch(str(error)) from None  # only this variant of the inputs is dropped
+        layout, answerer = self.layout(), self.answerer()
+        answerer.buffers.reset()
+        self.call_untimed(answerer, layout, self.stage(layout, 1), 0)
+        row = answerer.buffers.gather()
+        tensor_at(self.host.base + arena.HEADER_SIZE, HOST, row.dtype, row.shape).copy_(row)
 
-    def compute_one(self, layout: Layout, memory: Memory, call: int) -> None:
-        config = self.config
-        wide = models.TYPES[config["oracle"]] if config["oracle"] != config["precision"] else None
-        (arguments,) = inputs.arguments(layout, memory, range(call, call + 1), wide)
-        tensors = self.call_untimed(self.loader.oracles[self.case["Model"]], layout, arguments)
-        for tensor, slots in zip(tensors, layout.outputs):
-            slots.tensor(self.exposed, call).copy_(tensor)
-        self.device.finish()
+    def compute_expected(self) -> None:
+        if self.case["Name"]:  # only this variant of the inputs is dropped if it fails
+            self.try_to_answer(arena.ORACLE)
+        else:
+            self.answer(arena.ORACLE)
+
+    def consult(self) -> None:
+        self.try_to_answer(self.words[arena.SIZE])
+
+    def try_to_answer(self, who: int) -> None:
+        try:
+            self.answer(who)
+        except Exception as error:
+            raise arena.Mismatch(str(error) or type(error).__name__) from None
+
+    def answer(self, who: int) -> None:
+        """Write the outputs of the request's calls to their slots."""
+        self.begin_untimed()
+        layout, calls, answerer = self.layout(), self.words[arena.CALLS], self.answerer(who)
+        memory = self.stage(layout, calls)
+        for call in range(calls):
+            for tensor, slots in zip(self.call_untimed(answerer, layout, memory, call), layout.outputs):
+                slots.tensor(self.exposed, call).copy_(tensor)
+            self.device.finish()
 
     def serve(self) -> None:
         self.arena.serve(
@@ -181,6 +202,8 @@ class Worker:
                 arena.PREPARE: self.prepare,
                 arena.REPORT_STRIDES: self.report_strides,
                 arena.COMPUTE_EXPECTED: self.compute_expected,
+                arena.CONSULT: self.consult,
+                arena.REPORT_BUFFERS: self.report_buffers,
                 arena.ARRANGE: self.arrange,
                 arena.COPY_IN: self.copy_in,
                 arena.CALL: self.call,

@@ -1,0 +1,74 @@
+"""signature.json, which tells the verifier and both workers what each case's calls look like.
+
+Package python reads the keys that start with a capital.
+"""
+
+from __future__ import annotations
+
+import json
+import pathlib
+from typing import Any
+
+import models
+import problem
+import variants
+from memory import extent
+
+# The verifier takes packed numbers for plain bytes.
+AS_BYTES = {"float4_e2m1fn_x2": "uint8"}
+
+
+def argument(name: str, kind: str, form: dict[str, Any], **more: Any) -> dict[str, Any]:
+    return {"Name": name, "Kind": kind, "Type": AS_BYTES.get(form["dtype"], form["dtype"]), "dtype": form["dtype"], **more}
+
+
+def stored_shape(form: dict[str, Any]) -> list[int]:
+    """To the verifier, an input that has strides is just the memory that it spans."""
+    return form["shape"] if form["strides"] is None else [extent(form["shape"], form["strides"])]
+
+
+def lay_out(case: dict[str, Any], overwritten: set[int], compares_buffers: bool) -> list[dict[str, Any]]:
+    """Return a case's arguments, and add the form of each to the case. calling.py gives outputs in this order."""
+    args = [
+        argument(f"input{i}", "in", form, number=case["numbers"][i], Overwritten=i in overwritten)
+        for i, form in enumerate(case["inputs"])
+    ]
+    outputs = {f"output{i}" if len(case["outputs"]) > 1 else "output": form for i, form in enumerate(case["outputs"])}
+    outputs |= {f"input{i}_after_call": {**case["inputs"][i], "strides": None} for i in case["effects"]}
+    row = {"dtype": case["buffer_type"], "shape": [sum(case["buffers"].values())], "strides": None}
+    if compares_buffers:
+        outputs["buffers"] = row
+    elif case["buffers"]:
+        case["Buffers"] = {"Name": ", ".join(list(case["buffers"])[:2]), "Type": row["dtype"], "Elements": row["shape"][0]}
+        case["StateBytes"] = max(case["StateBytes"], row["shape"][0] * models.TYPES[row["dtype"]].itemsize)
+    if not outputs:
+        raise problem.Complaint("Model.forward returns no tensor, and changes nothing that `side_effects` compares")
+    case["forms"] = [*case["inputs"], *outputs.values()]
+    case["Shapes"] = [stored_shape(form) for form in case["forms"]]
+    return args + [argument(name, "out", form) for name, form in outputs.items()]
+
+
+def write(described: list[tuple[str, dict[str, Any]]], config: dict[str, Any], output: pathlib.Path) -> None:
+    cases = []
+    for index, (source, case) in enumerate(described):
+        (output / f"problem_{index}.py").write_text(source)
+        cases.append({**case, "Model": index, "Name": ""})
+    # A small case may happen to change nothing, and all cases must have the same outputs.
+    overwritten = {i for case in cases for i in case["overwritten"]}
+    effects = sorted({i for case in cases for i in case["effects"]}) if "arguments" in config["side_effects"] else []
+    compares_buffers = "buffers" in config["side_effects"] and any(case["buffers"] for case in cases)
+    args: list[dict[str, Any]] = []
+    for case in cases:
+        case["effects"] = [i for i in effects if i < len(case["inputs"])]
+        if not config["side_effects"]:
+            case["buffers"] = {}
+        own = lay_out(case, overwritten, compares_buffers)
+        if args and own != args:
+            raise problem.Complaint("the cases differ in the number or the types of their inputs and outputs")
+        args = own
+    varies = any(arg["Kind"] == "in" and not arg["number"] and variants.can_vary(models.TYPES[arg["dtype"]]) for arg in args)
+    if varies and config["vary_inputs"]:
+        cases += [{**case, "Name": name} for case in cases[: config["timed"]] for name in variants.NAMES]
+    settings = {key: config[key] for key in ("gpu", "source", "precision", "oracle", "compile", "weights", "mode")}
+    found = {"compares_buffers": compares_buffers, "Args": args, "Cases": cases, "Casts": cases[0]["casts"]}
+    (output / "signature.json").write_text(json.dumps(settings | found))
