@@ -39,20 +39,13 @@ func (e arrayEntry) bytes() int { return int(e.count << e.sizeBits) }
 
 func (e arrayEntry) tiles() int { return divideUp(e.bytes(), arrayTile) }
 
-// formatOf returns the kernels' number for the encoding of t.
-func formatOf(t tensor.Type) uint32 {
-	switch t {
-	case tensor.Float16:
-		return 1
-	case tensor.BFloat16:
-		return 2
-	case tensor.Float32:
-		return 3
-	case tensor.Float64:
-		return 4
-	}
-	return 0
+// formats is in the order of the kernels' numbers for encodings. The first stands for all that are not floats.
+var formats = []tensor.Type{
+	tensor.Uint8, tensor.Float16, tensor.BFloat16, tensor.Float32, tensor.Float64,
+	tensor.Float8E4M3, tensor.Float8E5M2, tensor.Complex64, tensor.Complex128,
 }
+
+func formatOf(t tensor.Type) uint32 { return uint32(max(slices.Index(formats, t), 0)) }
 
 var errTooLarge = errors.New("an array is larger than any GPU's memory")
 

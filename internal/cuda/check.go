@@ -2,7 +2,6 @@ package cuda
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/kbench-dev/kbench/internal/tensor"
@@ -74,27 +73,69 @@ func numberTiles(entries []arrayEntry) (int, error) {
 // Pair is two arrays of one type and one number of elements.
 type Pair struct {
 	Got, Want Array
-	Tolerance tensor.Tolerance // for floats; integers must be equal
+	Tolerance tensor.Tolerance
 }
 
-// Comparison is what tensor.FirstMismatch and tensor.Survey say of a Pair.
+// Comparison is the tensor.Findings of a Pair, with a digest.
 type Comparison struct {
-	First  int // the logical index of the first element that fails, or -1
-	Wrong  int
-	Enough *tensor.Tolerance
-	Digest uint64 // of Got, as Digest gives it, from the very loads that were compared
+	First                    int // a logical index
+	Wrong, OverCap, Unusable int
+	Enough                   *tensor.Tolerance
+	Digest                   uint64 // of Got, as Digest gives it, from the very loads that were compared
+}
+
+func newComparison(f tensor.Findings, digest uint64) Comparison {
+	return Comparison{First: f.First, Wrong: f.Wrong, OverCap: f.OverCap, Unusable: f.Unusable, Enough: f.Enough, Digest: digest}
+}
+
+// Findings leaves out the digest.
+func (r Comparison) Findings() tensor.Findings {
+	return tensor.Findings{First: r.First, Wrong: r.Wrong, OverCap: r.OverCap, Unusable: r.Unusable, Enough: r.Enough}
 }
 
 // expectation mirrors struct expectation.
 type expectation struct {
-	array           arrayEntry
-	tolerance, unit tensor.Tolerance
+	array              arrayEntry
+	rtol, atol         float64
+	unitRtol, unitAtol float64
+	cap                float64
+	signBit            uint64
+	oneStep, isBool    uint32
 }
+
+func (e *expectation) setRules(t tensor.Type, tolerance tensor.Tolerance) {
+	tolerance = tolerance.For(t)
+	e.rtol, e.atol, e.cap = tolerance.Rtol, tolerance.Atol, tolerance.Cap
+	e.unitRtol, e.unitAtol = tolerance.Unit().Rtol, tolerance.Unit().Atol
+	if t.IsInteger() {
+		lowest, _ := t.Range()
+		e.signBit = -uint64(lowest)
+	}
+	if tolerance.OneStep {
+		e.oneStep = 1
+	}
+	if t == tensor.Bool {
+		e.isBool = 1
+	}
+}
+
+// count mirrors struct count.
+type count struct{ n, notFirst uint64 }
+
+func (c count) onHost() tensor.Count { return tensor.Count{N: int(c.n), First: int(^c.notFirst)} }
 
 // finding mirrors struct comparison.
 type finding struct {
-	digest, wrong, notFirst uint64
-	excess                  float64
+	digest                            uint64
+	wrong, overCap, unusable, suspect count
+	excess                            float64
+}
+
+func (f finding) tally(elements int) tensor.Tally {
+	return tensor.Tally{
+		Elements: elements, Excess: f.excess,
+		Wrong: f.wrong.onHost(), OverCap: f.overCap.onHost(), Unusable: f.unusable.onHost(), Suspect: f.suspect.onHost(),
+	}
 }
 
 // compareArgs mirrors struct compare_args.
@@ -128,10 +169,7 @@ func (c *Context) Compare(pairs []Pair, key [32]byte) ([]Comparison, error) {
 			return err
 		}
 		for i, f := range findings {
-			results[i] = Comparison{First: int(^f.notFirst), Wrong: int(f.wrong), Digest: f.digest}
-			if batch[i].Got.Type.IsFloat() {
-				results[i].Enough = enough(want[i].unit, f.excess)
-			}
+			results[i] = newComparison(f.tally(int(got[i].count)).Conclude(batch[i].Got.Type, batch[i].Tolerance), f.digest)
 		}
 		return nil
 	})
@@ -150,21 +188,7 @@ func (c *Context) describePairs(t *table, pairs []Pair) (got []arrayEntry, want 
 		if p.Got.Type != p.Want.Type || got[i].count != want[i].array.count {
 			return nil, nil, fmt.Errorf("cannot compare %s%v with %s%v", p.Got.Type, p.Got.Shape, p.Want.Type, p.Want.Shape)
 		}
-		want[i].tolerance = p.Tolerance
-		want[i].unit = p.Tolerance
-		if p.Tolerance.Atol == 0 {
-			want[i].unit = tensor.Tolerance{Atol: 1}
-		}
+		want[i].setRules(p.Got.Type, p.Tolerance)
 	}
 	return got, want, nil
-}
-
-// enough finishes as tensor.Survey does, from the greatest error in units of a tolerance.
-func enough(unit tensor.Tolerance, excess float64) *tensor.Tolerance {
-	factor := excess * 1.01
-	least := tensor.Tolerance{Rtol: unit.Rtol * factor, Atol: unit.Atol * factor}
-	if greatest := max(least.Rtol, least.Atol); math.IsNaN(greatest) || math.IsInf(greatest, 0) {
-		return nil
-	}
-	return &least
 }

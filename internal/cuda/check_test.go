@@ -48,7 +48,7 @@ func TestComparisonMatchesGo(t *testing.T) {
 func TestComparisonOfSpecialValuesMatchesGo(t *testing.T) {
 	d := open(t)
 	values := []float64{0, math.Copysign(0, -1), 1, 1.5, 6e-8, math.MaxFloat64, -math.MaxFloat64, math.Inf(1), math.Inf(-1), math.NaN(), -math.NaN()}
-	for i, element := range []tensor.Type{tensor.Float64, tensor.Float32, tensor.Float16, tensor.BFloat16} {
+	for i, element := range []tensor.Type{tensor.Float64, tensor.Float32, tensor.Float16, tensor.BFloat16, tensor.Float8E5M2} {
 		for j, got := range values {
 			for _, want := range values {
 				d.checkAgainstGo(element, encode(element, got), encode(element, want), tolerances[(i+j)%len(tolerances)])
@@ -88,9 +88,9 @@ func gatherOnHost(data []byte, size int, shape, strides []int) (dense []byte) {
 
 func TestStridedArraysReadAsTheirCopies(t *testing.T) {
 	d := open(t)
-	data := randomBytes(1, 1<<18)
+	data := randomBytes(1, 1<<19)
 	base := d.upload(tensor.Uint8, data).Address
-	for _, element := range []tensor.Type{tensor.Uint8, tensor.Float16, tensor.Int32, tensor.Float64} {
+	for _, element := range []tensor.Type{tensor.Uint8, tensor.Float16, tensor.Int32, tensor.Float64, tensor.Complex64, tensor.Complex128} {
 		for offset, layout := range [][2][]int{
 			{{90, 64}, {80, 1}},
 			{{20000}, {1}},
@@ -194,7 +194,7 @@ func TestIsFilled(t *testing.T) {
 
 func TestSampleFindsSparseElements(t *testing.T) {
 	d := open(t)
-	for _, element := range []tensor.Type{tensor.Float16, tensor.BFloat16, tensor.Float32, tensor.Float64} {
+	for _, element := range []tensor.Type{tensor.Float16, tensor.BFloat16, tensor.Float32, tensor.Float64, tensor.Float8E5M2} {
 		zeros := make([]byte, 30000*element.Size())
 		data := slices.Concat(encode(element, 3), zeros, encode(element, math.Copysign(0, -1), -2), zeros, encode(element, 5))
 		for _, last := range []float64{0, math.NaN(), math.Inf(-1)} {

@@ -38,8 +38,9 @@ func (c *Context) describeDraw(d *Draw) (drawEntry, error) {
 	if !canDraw(d.Type, d.Fill.Kind) {
 		return drawEntry{}, fmt.Errorf("cannot draw the type %q from the distribution %q", d.Type, d.Fill.Kind)
 	}
+	part := d.Type.Part() // the parts of a complex element are drawn as two real ones
 	randomBytes := 4
-	if d.Fill.Kind == tensor.Integers || d.Type == tensor.Float64 {
+	if d.Fill.Kind == tensor.Integers || part == tensor.Float64 {
 		randomBytes = 8
 	}
 	return drawEntry{
@@ -48,9 +49,9 @@ func (c *Context) describeDraw(d *Draw) (drawEntry, error) {
 		low: d.Fill.Low, span: d.Fill.Span,
 		normal:       c.normal,
 		distribution: uint32(slices.Index(distributions, d.Fill.Kind)),
-		format:       formatOf(d.Type),
-		size:         uint32(d.Type.Size()),
-		blocks:       uint32(randomBytes / d.Type.Size()),
+		format:       formatOf(part),
+		size:         uint32(part.Size()),
+		blocks:       uint32(randomBytes / part.Size()),
 	}, nil
 }
 

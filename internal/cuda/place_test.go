@@ -64,8 +64,8 @@ func (d device) checkDrawn(draw *Draw, elements int) {
 		if i := tensor.FirstMismatch(got, want, draw.Type, draw.leeway()); i >= 0 {
 			d.t.Errorf("%s %+v: element %d is %s, want %s", draw.Type, draw.Fill, i, draw.Type.Format(got, i), draw.Type.Format(want, i))
 		}
-		// One element in 256 is in a tail.
-		if inexact, _ := tensor.Survey(got, want, draw.Type, tensor.Tolerance{}); inexact > 10+elements/128 {
+		// One real number in 256 is in a tail.
+		if inexact, _ := tensor.Survey(got, want, draw.Type, tensor.Tolerance{}); inexact > 10+size/draw.Type.Part().Size()/128 {
 			d.t.Errorf("%s %+v: %d of %d elements are not exact", draw.Type, draw.Fill, inexact, elements)
 		}
 		if !bytes.Equal(data[size:], poisonOf(r.Stride-size)) {
@@ -84,8 +84,8 @@ func TestDrawsMatchGo(t *testing.T) {
 		}
 	}
 	// These reach subnormal numbers and infinities.
-	for _, scale := range []float64{1e-40, 1e-6, 1e5, 1e39} {
-		for _, element := range []tensor.Type{tensor.Float16, tensor.BFloat16, tensor.Float32} {
+	for _, scale := range []float64{1e-40, 1e-6, 1e-4, 0.1, 1e3, 2e5, 1e39} {
+		for _, element := range []tensor.Type{tensor.Float16, tensor.BFloat16, tensor.Float32, tensor.Float8E4M3, tensor.Float8E5M2} {
 			d.checkDrawn(&Draw{Type: element, Fill: tensor.Fill{Kind: tensor.Uniform, Offset: -scale / 2, Scale: scale}}, 2000)
 		}
 	}

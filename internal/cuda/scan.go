@@ -2,7 +2,6 @@ package cuda
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -77,7 +76,10 @@ const (
 type census struct{ usable, notFinite, chosen uint64 }
 
 // choice mirrors struct choice.
-type choice struct{ index, bits uint64 }
+type choice struct {
+	index   uint64
+	element [chunkSize]byte
+}
 
 // sampleArgs mirrors struct sample_args.
 type sampleArgs struct {
@@ -107,9 +109,7 @@ func (c *Context) Sample(a Array) (sample []byte, allFinite bool, err error) {
 	}
 	slices.SortFunc(choices, func(a, b choice) int { return cmp.Compare(a.index, b.index) })
 	for _, chosen := range choices[:min(len(choices), maxSample)] {
-		var element [8]byte
-		binary.LittleEndian.PutUint64(element[:], chosen.bits)
-		sample = append(sample, element[:a.Type.Size()]...)
+		sample = append(sample, chosen.element[:a.Type.Size()]...)
 	}
 	return sample, counts.notFinite == 0, nil
 }

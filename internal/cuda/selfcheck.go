@@ -61,18 +61,19 @@ func (d *Draw) onHost(call, size int) []byte {
 }
 
 // leeway is how far the device may be from onHost. Only the tails of a normal distribution
-// differ, as the device reads them from a table. That may also tip the rounding to 16 bits.
+// differ, as the device reads them from a table. That may also tip the rounding to 16 or 8 bits.
 func (d *Draw) leeway() tensor.Tolerance {
 	if d.Fill.Kind != tensor.Normal {
 		return tensor.Tolerance{}
 	}
-	return tensor.Tolerance{Rtol: d.Type.DefaultRtol() / 3, Atol: 1e-4 * math.Abs(d.Fill.Scale)}
+	return tensor.Tolerance{Rtol: d.Type.DefaultRtol() / 3, Atol: 1e-4 * math.Abs(d.Fill.Scale), OneStep: d.Type.IsFloat8()}
 }
 
 // checkDraw returns the data that was drawn.
 func (c *Context) checkDraw(memory Span, d *Draw) ([]byte, error) {
 	const call = 7
-	run := Run{To: memory.Address, Stride: checkedSlot, Bytes: checkedBytes, Count: 1, Picks: []int{call}, Draw: d}
+	size := checkedBytes - checkedBytes%d.Type.Size()
+	run := Run{To: memory.Address, Stride: checkedSlot, Bytes: size, Count: 1, Picks: []int{call}, Draw: d}
 	if err := c.Place([]Run{run}, checkPoison, d.Key); err != nil {
 		return nil, err
 	}
@@ -80,8 +81,8 @@ func (c *Context) checkDraw(memory Span, d *Draw) ([]byte, error) {
 	if err := c.Read(slot, memory.Address); err != nil {
 		return nil, err
 	}
-	got, padding := slot[:checkedBytes], slot[checkedBytes:]
-	want := d.onHost(call, checkedBytes)
+	got, padding := slot[:size], slot[size:]
+	want := d.onHost(call, size)
 	if i := tensor.FirstMismatch(got, want, d.Type, d.leeway()); i >= 0 {
 		return nil, fmt.Errorf("the GPU's generator disagrees with the host's on %s %s: element %d is %s, and should be %s",
 			d.Fill.Kind, d.Type, i, d.Type.Format(got, i), d.Type.Format(want, i))
@@ -99,21 +100,30 @@ func (c *Context) checkComparison(memory Span, t tensor.Type, want []byte) error
 	far := slices.Clone(near)
 	far[201*t.Size()-1] ^= 0x81
 	far[len(far)-1] ^= 0x80
-	notANumber := slices.Clone(want)
+	notANumber := slices.Clone(far)
 	copy(notANumber[304*t.Size():], bytes.Repeat([]byte{0xff}, t.Size()))
+	unwritten := slices.Clone(far)
+	copy(unwritten[250*t.Size():], bytes.Repeat([]byte{tensor.Poisons[1]}, 20*t.Size()))
 
+	plain := tensor.Tolerance{Rtol: t.DefaultRtol(), Atol: t.DefaultRtol()}
+	excusing := tensor.Tolerance{Rtol: t.DefaultRtol(), Atol: 1, OneStep: true, Matched: 0.9}
+	capped := tensor.Tolerance{Atol: 2, Matched: 0.9, Cap: 1}
 	wanted := Array{Address: memory.Address, Type: t, Shape: []int{len(want) / t.Size()}}
 	if err := c.Write(wanted.Address, want); err != nil {
 		return err
 	}
-	pair := Pair{Got: wanted, Want: wanted, Tolerance: tensor.Tolerance{Rtol: t.DefaultRtol(), Atol: t.DefaultRtol()}}
+	pair := Pair{Got: wanted, Want: wanted}
 	pair.Got.Address += checkedSlot
 	var digests []uint64
-	for _, got := range [][]byte{near, far, notANumber} {
-		if err := c.Write(pair.Got.Address, got); err != nil {
+	for _, check := range []struct {
+		got       []byte
+		tolerance tensor.Tolerance
+	}{{near, plain}, {far, plain}, {notANumber, capped}, {unwritten, excusing}} {
+		pair.Tolerance = check.tolerance
+		if err := c.Write(pair.Got.Address, check.got); err != nil {
 			return err
 		}
-		digest, err := c.checkPair(pair, got, want)
+		digest, err := c.checkPair(pair, check.got, want)
 		if err != nil {
 			return err
 		}
@@ -137,11 +147,7 @@ func (c *Context) checkPair(pair Pair, got, want []byte) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if !t.IsFloat() {
-		pair.Tolerance = tensor.Tolerance{}
-	}
-	onHost := Comparison{First: tensor.FirstMismatch(got, want, t, pair.Tolerance), Digest: digests[0]}
-	onHost.Wrong, onHost.Enough = tensor.Survey(got, want, t, pair.Tolerance)
+	onHost := newComparison(tensor.Examine(got, want, t, pair.Tolerance), digests[0])
 	if !results[0].agreesWith(onHost) {
 		return 0, fmt.Errorf("the GPU's comparison of %s disagrees with the host's: it finds %s, and should find %s", t, results[0].describe(), onHost.describe())
 	}
@@ -149,7 +155,7 @@ func (c *Context) checkPair(pair Pair, got, want []byte) (uint64, error) {
 }
 
 func (r Comparison) agreesWith(other Comparison) bool {
-	if r.First != other.First || r.Wrong != other.Wrong || r.Digest != other.Digest {
+	if r.First != other.First || r.Wrong != other.Wrong || r.OverCap != other.OverCap || r.Unusable != other.Unusable || r.Digest != other.Digest {
 		return false
 	}
 	if r.Enough == nil || other.Enough == nil {
@@ -161,5 +167,6 @@ func (r Comparison) agreesWith(other Comparison) bool {
 }
 
 func (r Comparison) describe() string {
-	return fmt.Sprintf("%d wrong from element %d on, a sufficient tolerance of %v and the digest %016x", r.Wrong, r.First, r.Enough, r.Digest)
+	return fmt.Sprintf("%d wrong (%d over the cap, %d unusable) from element %d on, a sufficient tolerance of %v and the digest %016x",
+		r.Wrong, r.OverCap, r.Unusable, r.First, r.Enough, r.Digest)
 }

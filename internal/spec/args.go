@@ -57,6 +57,9 @@ func parseArg(n yamlfile.Node) declared {
 	}
 	if arg.Kind != problem.Scalar {
 		m.Need("shape", "[n]")
+	} else if arg.Type.IsComplex() {
+		m.Get("scalar").Failf(fmt.Sprintf("pass its parts as two scalars of %s, or make it an array: `in: %s, shape: [1]`", arg.Type.Part(), arg.Type),
+			"a scalar cannot be complex")
 	}
 	for _, key := range m.Keys {
 		if !arg.takes(key) {
@@ -75,7 +78,7 @@ func (a declared) takes(key string) bool {
 	case "fill":
 		return a.IsInput()
 	case "tolerance":
-		return a.IsOutput() && a.Type != tensor.Bool
+		return a.IsOutput()
 	}
 	return true
 }

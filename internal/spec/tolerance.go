@@ -38,20 +38,61 @@ func (t tolerances) of(arg declared) problem.Tolerance {
 		merged = ofSpec
 	}
 	merged = overridden(merged, arg.fields.Get("tolerance"))
+	refuseDistances(arg.fields.Get("tolerance"), arg)
+	if t.caseNamesArgs {
+		refuseDistances(t.ofCase.Map().Get(arg.Name), arg)
+	}
 	if n, ok := t.inCase[arg.Name]; ok && (t.caseNamesArgs || t.general().Covers(arg.Type)) {
 		merged = overridden(merged, n)
 	}
 	return merged
 }
 
+// refuseDistances takes a tolerance that is meant for this very output.
+func refuseDistances(n yamlfile.Node, arg declared) {
+	m := n.Map()
+	for _, key := range m.Keys {
+		if key != "matched" && !arg.Type.HasDistance() {
+			m.Get(key).Failf("remove it; `matched` can let a share of the elements differ", "does not apply to %s", arg)
+		}
+	}
+}
+
+// RefuseElementRules refuses `matched` and `cap` anywhere in a spec whose output is not an array.
+func RefuseElementRules(root yamlfile.Map) {
+	written := []yamlfile.Node{root.Get("tolerance")}
+	for _, c := range slices.Concat(root.Get("cases").List(), root.Get("edge_cases").List()) {
+		written = append(written, c.Map().Get("tolerance"))
+	}
+	for _, n := range written {
+		for _, key := range []string{"matched", "cap"} {
+			if rule := n.Map().Get(key); rule.Present() {
+				rule.Failf("use `rtol` and `atol`, or a `verifier` for a rule of your own", "applies to arrays, and not to a program's output")
+			}
+		}
+	}
+}
+
 // overridden returns t with the parts that n sets replaced.
 func overridden(t problem.Tolerance, n yamlfile.Node) problem.Tolerance {
-	m := n.Fields("rtol", "atol")
+	m := n.Fields("rtol", "atol", "matched", "cap")
 	if rtol := m.Get("rtol"); rtol.Present() {
 		t.Rtol = new(rtol.NonNegative(0))
 	}
 	if atol := m.Get("atol"); atol.Present() {
 		t.Atol = new(atol.NonNegative(0))
+	}
+	if matched := m.Get("matched"); matched.Present() {
+		t.Matched = new(matched.NonNegative(1))
+		if *t.Matched == 0 || *t.Matched > 1 {
+			matched.Failf("write the share of the elements that must pass, as in 0.99", "%g is not above 0 and at most 1", *t.Matched)
+		}
+	}
+	if limit := m.Get("cap"); limit.Present() {
+		t.Cap = new(limit.NonNegative(1))
+		if *t.Cap == 0 {
+			limit.Failf("for an exact match, write `tolerance: {rtol: 0, atol: 0}`", "must be above 0")
+		}
 	}
 	return t
 }
@@ -67,19 +108,21 @@ func toleratesIntegers(p *problem.Problem) bool {
 	return false
 }
 
-// IgnoredTolerances returns a warning for each integer output that a tolerance seems to cover, and does not.
+// IgnoredTolerances returns a warning for each exact output that a tolerance seems to cover, and does not.
 func IgnoredTolerances(p problem.Problem) (warnings []string) {
 	if p.HasChecker {
 		return nil
 	}
 	for i, arg := range p.Args {
-		if !arg.IsOutput() || !arg.Type.IsInteger() || arg.Tokens {
+		if !arg.IsOutput() || arg.Type.IsFloat() || arg.Tokens {
 			continue
 		}
 		at := slices.IndexFunc(p.Cases, func(c problem.Case) bool {
 			covered := c.Tolerance.Covers(arg.Type) && !arg.Stream
-			hasItsOwn := c.Bindings[i].Rtol > 0 || c.Bindings[i].Atol != nil
-			return c.Tolerance != problem.Tolerance{} && !covered && !hasItsOwn
+			b := c.Bindings[i]
+			hasItsOwn := b.Rtol > 0 || b.Atol != nil || b.Matched > 0 || b.Cap > 0
+			couldApply := c.Tolerance.Matched != nil || arg.Type.IsInteger() && c.Tolerance != problem.Tolerance{}
+			return couldApply && !covered && !hasItsOwn
 		})
 		if at >= 0 {
 			warnings = append(warnings, fmt.Sprintf("%s: `tolerance` does not apply to %q (%s), which must match exactly; %s",
@@ -95,6 +138,8 @@ func howToTolerate(p problem.Problem, arg problem.Arg) string {
 		return "add `compare: tokens` to let its numbers differ"
 	case p.Inputs == problem.FromReference:
 		return "write `rtol: 0` to cover integers too"
+	case !arg.Type.HasDistance():
+		return "write `rtol: 0` to cover it too, or give the argument its own: `tolerance: {matched: 1}` keeps it exact"
 	}
 	return "write `rtol: 0` to cover integers too, or give the argument its own: `tolerance: {atol: 0}` keeps it exact"
 }

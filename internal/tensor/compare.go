@@ -3,33 +3,39 @@ package tensor
 import (
 	"bytes"
 	"math"
-	"slices"
 	"sync"
 )
 
-// Tolerance lets an element pass if |got - want| <= Atol + Rtol*|want|. Bools ignore it.
-type Tolerance struct {
-	Rtol float64 `json:"rtol"`
-	Atol float64 `json:"atol"`
-}
-
-// passes also holds the rule for special values: NaN matches only NaN, and an
-// infinity only itself.
-func (tol Tolerance) passes(got, want float64) bool {
-	if isFinite(got) && isFinite(want) {
-		return math.Abs(got-want) <= tol.Atol+tol.Rtol*math.Abs(want)
-	}
-	return got == want || math.IsNaN(got) && math.IsNaN(want)
-}
-
-func isFinite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }
-
-// FirstMismatch returns the index of the first element that fails, or -1. The
-// arrays must be of one length.
+// FirstMismatch returns -1 if got is within the tolerance of want, and otherwise the index of the first element
+// that fails. Where Matched excuses some, one that it could never excuse comes first. The arrays must be of one length.
 func FirstMismatch(got, want []byte, t Type, tol Tolerance) int {
+	first := firstFailure(got, want, t, tol.For(t))
+	if first < 0 || !tol.Excuses() {
+		return first
+	}
+	return Examine(got, want, t, tol).First
+}
+
+// firstFailure returns the index of the first element that fails or is beyond the cap, or -1.
+func firstFailure(got, want []byte, t Type, tol Tolerance) int {
 	if bytes.Equal(got, want) {
 		return -1
 	}
+	first := firstTooFar(got, want, t, tol)
+	if tol.Cap == 0 {
+		return first
+	}
+	if first >= 0 {
+		got, want = got[:first*t.Size()], want[:first*t.Size()]
+	}
+	if overCap := firstTooFar(got, want, t, Tolerance{Atol: tol.Cap}); overCap >= 0 {
+		return overCap
+	}
+	return first
+}
+
+// firstTooFar ignores Matched and Cap.
+func firstTooFar(got, want []byte, t Type, tol Tolerance) int {
 	switch t {
 	case Float32:
 		return firstMismatch(view[float32](got), view[float32](want), tol, closeBlocks32)
@@ -37,6 +43,12 @@ func FirstMismatch(got, want []byte, t Type, tol Tolerance) int {
 		return firstMismatch(view[float64](got), view[float64](want), tol, closeBlocks64)
 	case Float16, BFloat16:
 		return firstHalfMismatch(view[uint16](got), view[uint16](want), t, tol)
+	case Float8E4M3, Float8E5M2:
+		return firstFloat8Mismatch(got, want, t, tol)
+	case Complex64:
+		return firstComplexMismatch(view[complex64](got), view[complex64](want), tol)
+	case Complex128:
+		return firstComplexMismatch(view[complex128](got), view[complex128](want), tol)
 	}
 	return firstIntegerMismatch(got, want, t, tol)
 }
@@ -46,7 +58,7 @@ func firstMismatch[T float32 | float64](got, want []T, tol Tolerance, vector fun
 	inBlocks(len(got), func(from int) int { return vector(got[from:], want[from:], tol.Rtol, tol.Atol) }, func(from, to int) bool {
 		for i := from; i < to; i++ {
 			// The strict test settles nearly every element, and no NaN or infinity meets it.
-			if g, w := float64(got[i]), float64(want[i]); !(math.Abs(g-w)-tol.Rtol*math.Abs(w) < tol.Atol) && !tol.passes(g, w) {
+			if g, w := float64(got[i]), float64(want[i]); !(math.Abs(g-w)-tol.Rtol*math.Abs(w) < tol.Atol) && !tol.allows(floatError(g, w)) {
 				first = i
 				return false
 			}
@@ -86,77 +98,4 @@ func tabulate(t Type) func() *[1 << 16]float32 {
 		}
 		return &values
 	})
-}
-
-// Survey counts the elements that fail. It also returns the least tolerance that
-// passes them all while keeping the ratio of atol to rtol, or nil if none does.
-func Survey(got, want []byte, t Type, tol Tolerance) (wrong int, enough *Tolerance) {
-	unit := tol
-	if unit.Atol == 0 {
-		unit = Tolerance{Atol: 1}
-	}
-	factor := 0.0
-	for i := range len(got) / t.Size() {
-		if !t.IsFloat() {
-			if !tol.passesInteger(t.load(got, i), t.load(want, i), t) {
-				wrong++
-			}
-			continue
-		}
-		if g, w := t.Float(got, i), t.Float(want, i); !tol.passes(g, w) {
-			wrong++
-			factor = max(factor, math.Abs(g-w)/(unit.Atol+unit.Rtol*math.Abs(w)))
-		}
-	}
-	factor *= 1.01 // still enough after being printed to three digits
-	enough = &Tolerance{unit.Rtol * factor, unit.Atol * factor}
-	if !t.IsFloat() || !isFinite(enough.Rtol) || !isFinite(enough.Atol) {
-		return wrong, nil
-	}
-	return wrong, enough
-}
-
-// AllFinite reports whether an array of the float type t has no NaN and no infinity.
-func AllFinite(array []byte, t Type) bool {
-	for i := range len(array) / t.Size() {
-		if !isFinite(t.Float(array, i)) {
-			return false
-		}
-	}
-	return true
-}
-
-// Magnitudes estimates the typical size of an output from several arrays of it.
-type Magnitudes struct{ sample []float64 }
-
-// magnitudesPerArray bounds the sample taken from one array.
-const magnitudesPerArray = 1 << 13
-
-// Add samples the finite, non-zero elements of an array of the float type t.
-func (m *Magnitudes) Add(array []byte, t Type) {
-	n, usable := len(array)/t.Size(), 0
-	for i := range n {
-		if v := t.Float(array, i); v != 0 && isFinite(v) {
-			usable++
-		}
-	}
-	// One element from each run of step, at a moving place so that no row length aliases it.
-	step, seen := usable/magnitudesPerArray+1, 0
-	for i := range n {
-		if v := t.Float(array, i); v != 0 && isFinite(v) {
-			if run := uint64(seen / step); uint64(seen%step) == (run*0x9e3779b97f4a7c15>>32)%uint64(step) {
-				m.sample = append(m.sample, math.Abs(v))
-			}
-			seen++
-		}
-	}
-}
-
-// Median returns the median magnitude, or 0 if there was no usable element.
-func (m *Magnitudes) Median() float64 {
-	if len(m.sample) == 0 {
-		return 0
-	}
-	slices.Sort(m.sample)
-	return m.sample[len(m.sample)/2]
 }

@@ -20,6 +20,9 @@ func Errors(got, want []byte, t Type) iter.Seq2[float64, float64] {
 
 // errorsOf returns the function that gives what Errors yields for one element.
 func (t Type) errorsOf(got, want []byte) func(i int) (err, magnitude float64) {
+	if t.IsComplex() {
+		return func(i int) (float64, float64) { return complexError(t.complexAt(got, i), t.complexAt(want, i)) }
+	}
 	if t.IsFloat() {
 		return func(i int) (float64, float64) { return floatError(t.Float(got, i), t.Float(want, i)) }
 	}

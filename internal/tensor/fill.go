@@ -50,8 +50,9 @@ func NewGeneratorFrom(stream cipher.Stream) *Generator {
 	return &Generator{stream, make([]byte, len(zeros))}
 }
 
-// Fill overwrites array with the next elements of the stream.
+// Fill overwrites array with the next elements of the stream. Each part of a complex element is drawn on its own.
 func (g *Generator) Fill(array []byte, t Type, f Fill) {
+	t = t.Part()
 	for len(array) > 0 {
 		part := array[:min(len(array), chunk*t.Size())]
 		array = array[len(part):]
@@ -66,7 +67,7 @@ func (g *Generator) Fill(array []byte, t Type, f Fill) {
 		default:
 			random := g.next(4 * n)
 			fill32(view[float32](random), view[uint32](random), f)
-			storeHalves(view[uint16](part), t, view[float32](random))
+			storeRounded(part, t, view[float32](random))
 		}
 	}
 }
@@ -154,15 +155,24 @@ func fill64(dst []float64, random []uint64, f Fill) {
 	}
 }
 
-func storeHalves(dst []uint16, t Type, values []float32) {
-	if t == Float16 {
+// storeRounded is for the float types that are narrower than float32.
+func storeRounded(dst []byte, t Type, values []float32) {
+	switch t {
+	case Float16:
+		halves := view[uint16](dst)
 		for i, v := range values {
-			dst[i] = toFloat16(v)
+			halves[i] = toFloat16(v)
 		}
-		return
-	}
-	for i, v := range values {
-		dst[i] = toBFloat16(v)
+	case BFloat16:
+		halves := view[uint16](dst)
+		for i, v := range values {
+			halves[i] = toBFloat16(v)
+		}
+	default:
+		f := t.float8()
+		for i, v := range values {
+			dst[i] = f.encode(v)
+		}
 	}
 }
 

@@ -7,25 +7,11 @@ func (t Type) IsInteger() bool {
 
 func firstIntegerMismatch(got, want []byte, t Type, tol Tolerance) int {
 	for i := range len(got) / t.Size() {
-		if g, w := t.load(got, i), t.load(want, i); g != w && !tol.passesInteger(g, w, t) {
+		if g, w := t.load(got, i), t.load(want, i); g != w && !tol.allows(t.integerError(g, w)) {
 			return i
 		}
 	}
 	return -1
-}
-
-// passesInteger takes two elements' bits. It subtracts them as integers, since a float64
-// cannot tell large neighbours apart.
-func (tol Tolerance) passesInteger(got, want uint64, t Type) bool {
-	if !t.IsInteger() {
-		return got == want
-	}
-	var zero uint64
-	if t.isSigned() { // with its sign bit flipped, a signed value sorts like an unsigned one
-		zero = 1 << (8*t.Size() - 1)
-	}
-	got, want = got^zero, want^zero
-	return distance(got, want) <= tol.Atol+tol.Rtol*distance(want, zero)
 }
 
 func distance(a, b uint64) float64 { return float64(max(a, b) - min(a, b)) }

@@ -27,6 +27,8 @@ func (l Layout) Position(index int) (position int) {
 // Gather fills to with the elements of from, in order. The layout needs a dimension.
 func (l Layout) Gather(to, from []byte, t Type) {
 	switch t.Size() {
+	case 16:
+		gather(l, view[[2]uint64](to), view[[2]uint64](from))
 	case 8:
 		gather(l, view[uint64](to), view[uint64](from))
 	case 4:

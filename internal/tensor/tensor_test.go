@@ -13,7 +13,7 @@ func array(t Type, values ...float64) []byte {
 		bits[i] = t.Bits(v)
 	}
 	data := make([]byte, t.Size()*len(values))
-	map[int]func([]byte, []uint64){2: narrow[uint16], 4: narrow[uint32], 8: narrow[uint64]}[t.Size()](data, bits)
+	map[int]func([]byte, []uint64){1: narrow[uint8], 2: narrow[uint16], 4: narrow[uint32], 8: narrow[uint64]}[t.Size()](data, bits)
 	return data
 }
 
@@ -135,11 +135,11 @@ func TestMedianMagnitudeIgnoresZerosAndSpecials(t *testing.T) {
 
 // A worker chooses every byte of got.
 func FuzzCompare(f *testing.F) {
-	f.Add(array(Float32, 1, math.NaN()), array(Float32, 1.1, 2), uint8(0), 1e-3, 1e-6)
-	f.Add(array(Float64, 1e308), array(Float64, -1e308), uint8(1), 0.0, 0.0)
+	f.Add(array(Float32, 1, math.NaN(), 0, 0), array(Float32, 1.1, 2, 0, 0), uint8(0), 1e-3, 1e-6)
+	f.Add(array(Float64, 1e308, 0), array(Float64, -1e308, 0), uint8(1), 0.0, 0.0)
 	f.Fuzz(func(t *testing.T, got, want []byte, which uint8, rtol, atol float64) {
-		typ, tol := Types[int(which)%len(Types)], Tolerance{math.Abs(rtol), math.Abs(atol)}
-		size := min(len(got), len(want)) / 8 * 8
+		typ, tol := Types[int(which)%len(Types)], Tolerance{Rtol: math.Abs(rtol), Atol: math.Abs(atol)}
+		size := min(len(got), len(want)) / 16 * 16
 		if got, want = slices.Clone(got[:size]), slices.Clone(want[:size]); !(tol.Rtol < 1e9 && tol.Atol < 1e9) {
 			return
 		}
@@ -151,7 +151,7 @@ func FuzzCompare(f *testing.F) {
 		if at >= 0 && typ.Format(got, at) == typ.Format(want, at) {
 			t.Fatalf("both are %s", typ.Format(got, at))
 		}
-		if at >= 0 && enough != nil && typ != Float64 && tol.Atol > 1e-100 && FirstMismatch(got, want, typ, *enough) >= 0 {
+		if at >= 0 && enough != nil && typ.Part() != Float64 && tol.Atol > 1e-100 && FirstMismatch(got, want, typ, *enough) >= 0 {
 			t.Fatalf("%+v is not enough", enough)
 		}
 	})

@@ -47,7 +47,7 @@ func TestFirstMismatchFollowsTheRuleAtEveryPlace(t *testing.T) {
 		}
 		first := -1
 		for i := n - 1; i >= 0; i-- {
-			if !tol.passes(typ.Float(got, i), typ.Float(want, i)) {
+			if !tol.allows(floatError(typ.Float(got, i), typ.Float(want, i))) {
 				first = i
 			}
 		}

@@ -53,7 +53,23 @@ func codecOf(arg problem.Arg, binding problem.Binding) codec {
 	return array{name: arg.Name, elementType: arg.Type, shape: binding.Shape, bytes: binding.Bytes}
 }
 
-const elementsDiffer = "%d of %d elements differ"
+// summarizeElements says which of a tolerance's rules an array of that many elements has broken.
+func summarizeElements(found tensor.Findings, elements int, tolerance tensor.Tolerance) string {
+	summary := fmt.Sprintf("%d of %d elements differ", found.Wrong, elements)
+	if tolerance.OneStep && found.OverCap == 0 {
+		summary += " by more than one rounding step"
+	}
+	if excused := tolerance.Excused(elements); tolerance.Excuses() && found.Wrong > excused {
+		summary += fmt.Sprintf(", and `matched: %g` excuses only %d", tolerance.Matched, excused)
+	}
+	if found.OverCap > 0 {
+		summary += fmt.Sprintf("; the error is over `cap: %g` in %d of them", tolerance.Cap, found.OverCap)
+	}
+	if tolerance.Excuses() && found.Unusable > 0 {
+		summary += fmt.Sprintf("; `matched` never excuses what is unwritten, NaN or infinite: %d of them", found.Unusable)
+	}
+	return summary
+}
 
 // array is data of a fixed shape, followed in its slot by poisoned padding.
 type array struct {
@@ -98,8 +114,8 @@ func (a array) locate(index int) string {
 func (a array) format(data []byte, index int) string { return a.elementType.Format(data, index) }
 
 func (a array) summarize(got, want []byte, _ int, tolerance tensor.Tolerance) (string, *tensor.Tolerance) {
-	wrong, enough := tensor.Survey(got, want, a.elementType, tolerance)
-	return fmt.Sprintf(elementsDiffer, wrong, len(got)/a.elementType.Size()), enough
+	found := tensor.Examine(got, want, a.elementType, tolerance)
+	return summarizeElements(found, len(got)/a.elementType.Size(), tolerance), found.Enough
 }
 
 // stream is bytes of any length, which stands before them in the slot. Its slots are

@@ -1,7 +1,6 @@
 package verifier
 
 import (
-	"fmt"
 	"iter"
 	"os"
 	"slices"
@@ -66,7 +65,7 @@ func newDeviceMemory(d device, sizes Sizes) (_ *deviceMemory, err error) {
 	if m.regions[inPrivate], err = d.Allocate(max(sizes.Inputs, 1)); err != nil {
 		return nil, err
 	}
-	zero := make([]byte, 8) // of any type
+	zero := make([]byte, tensor.Complex128.Size()) // enough for any type
 	if m.regions[inZeros], err = d.Allocate(len(zero)); err != nil {
 		return nil, err
 	}
@@ -205,7 +204,7 @@ func (m *deviceMemory) describe(found *mismatch, poison byte) (difference, error
 	want, err := m.element(arg, found.want, found.index)
 	return difference{
 		got: arg.codec.format(got, 0), want: arg.codec.format(want, 0), poisoned: isFilled(got, poison),
-		summary: fmt.Sprintf(elementsDiffer, comparisons[0].Wrong, arg.elements()), enough: comparisons[0].Enough,
+		summary: summarizeElements(comparisons[0].Findings(), arg.elements(), arg.tolerance), enough: comparisons[0].Enough,
 	}, err
 }
 

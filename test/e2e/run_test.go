@@ -109,7 +109,10 @@ func TestInputAsItArrives(t *testing.T) {
 }
 
 func TestEveryTypeAndKindCrossesTheCABI(t *testing.T) {
-	cTypes := map[tensor.Type]string{"float64": "double", "float32": "float", "float16": "_Float16", "bfloat16": "uint16_t", "bool": "_Bool"}
+	cTypes := map[tensor.Type]string{
+		"float64": "double", "float32": "float", "float16": "_Float16", "bfloat16": "uint16_t", "bool": "_Bool",
+		"float8_e4m3fn": "uint8_t", "float8_e5m2": "uint8_t", "float4_e2m1fn_x2": "uint8_t", "complex64": "float _Complex", "complex128": "double _Complex",
+	}
 	spec := "version: 1\nlanguage: c\nreference: reference.c\nentry: k\nmin_speedup: 0\nrounds: 5\ncases: [{n: 300}]\nedge_cases: [{n: 0}]\nargs:\n"
 	var parameters, body string
 	for _, typ := range tensor.Types {
@@ -117,6 +120,10 @@ func TestEveryTypeAndKindCrossesTheCABI(t *testing.T) {
 		switch lo, hi := typ.Range(); {
 		case typ == tensor.BFloat16:
 			expected = "0x3fc0"
+		case typ == tensor.Float8E4M3:
+			expected = "0x3c"
+		case typ == tensor.Float8E5M2:
+			expected = "0x3e"
 		case !typ.IsFloat() && lo < 0:
 			fill, value, expected = fmt.Sprintf("{integers: [%d, %d]}", lo, hi), fmt.Sprint(lo+1), fmt.Sprint(lo+1)
 		case !typ.IsFloat():
@@ -125,8 +132,10 @@ func TestEveryTypeAndKindCrossesTheCABI(t *testing.T) {
 		if c == "" {
 			c = string(typ) + "_t"
 		}
-		spec += strings.ReplaceAll("- {name: x_T, in: T, shape: [n], fill: "+fill+"}\n- {name: y_T, out: T, shape: [n]}\n- {name: s_T, scalar: T, value: "+value+"}\n", "T", string(typ))
-		parameters += strings.NewReplacer("T", string(typ), "C", c).Replace("const C *x_T, C *y_T, C s_T, ")
+		// No scalar is complex, so those types pass one of their parts.
+		names := strings.NewReplacer("T", string(typ), "P", string(typ.Part()), "C", c, "S", strings.TrimSuffix(c, " _Complex"))
+		spec += names.Replace("- {name: x_T, in: T, shape: [n], fill: " + fill + "}\n- {name: y_T, out: T, shape: [n]}\n- {name: s_T, scalar: P, value: " + value + "}\n")
+		parameters += names.Replace("const C *x_T, C *y_T, S s_T, ")
 		body += strings.ReplaceAll("if (s_T != "+expected+" || (uintptr_t)x_T % 256) __builtin_trap(); for (int i = 0; i < n; i++) y_T[i] = x_T[n - 1 - i];\n", "T", string(typ))
 	}
 	spec += "- {name: total, inout: float64, shape: []}\n- {name: work, scratch: int32, shape: [2 * n + 1]}\n- {name: n, scalar: int32}\n"

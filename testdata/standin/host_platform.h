@@ -24,6 +24,7 @@ u64 poll_word(const u64 *word);
 INLINE chunk load_once(const chunk *from) { return *(const volatile chunk *)from; }
 INLINE u64 multiply_high(u64 a, u64 b) { return (u64)((unsigned __int128)a * b >> 64); }
 INLINE u32 leading_zeros(u64 value) { return (u32)__builtin_clzll(value); }
+INLINE double square_root(double value) { return __builtin_sqrt(value); }
 INLINE u64 take_ticket(u64 *counter) { return (*counter)++; }
 
 INLINE void warp_add(u64 *total, u64 value) {

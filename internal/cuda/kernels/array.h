@@ -41,10 +41,13 @@ INLINE u32 array_of_tile(const struct array *arrays, u32 count, u32 tile) {
 INLINE u64 first_element(const struct array *a, u64 chunk_index) { return chunk_index * CHUNK >> a->size_bits; }
 INLINE u32 elements_in(const struct array *a, u64 chunk_index) { return (u32)least(CHUNK >> a->size_bits, a->count - first_element(a, chunk_index)); }
 
-INLINE u64 element_of(const struct array *a, chunk c, u32 i) {
+/* Returns an element in the first bytes of a chunk, with zeros after it. */
+INLINE chunk element_of(const struct array *a, chunk c, u32 i) {
+    if (1u << a->size_bits == CHUNK) return c;
     u32 offset = i << a->size_bits;
     u64 word = offset < 8 ? c.low : c.high;
-    return word >> (offset % 8 * 8) & ~0ull >> (64 - (8 << a->size_bits));
+    chunk element = {word >> (offset % 8 * 8) & ~0ull >> (64 - (8 << a->size_bits)), 0};
+    return element;
 }
 
 /* A place in an array, and the elements that follow it in its row. */
@@ -84,7 +87,7 @@ INLINE u64 load_element(const u8 *address, u32 size_bits) {
 INLINE chunk load_chunk(const struct array *a, u64 chunk_index) {
     u64 first = first_element(a, chunk_index);
     struct cursor at = seek(a, first);
-    bool is_dense = at.step == 1u << a->size_bits && at.left << a->size_bits >= CHUNK;
+    bool is_dense = 1u << a->size_bits == CHUNK || (at.step == 1u << a->size_bits && at.left << a->size_bits >= CHUNK);
     if (is_dense && (u64)at.address % CHUNK == 0) return load_once((const chunk *)at.address);
     chunk c = {0, 0};
     for (u32 i = 0; i < elements_in(a, chunk_index); i++) {

@@ -1,7 +1,7 @@
 /* The kernels that digest and compare outputs, with one warp for each tile. */
 #pragma once
 #include "array.h"
-#include "number.h"
+#include "compare.h"
 #include "secret.h"
 
 /* An array's digest is the sum of these, so the order of reading does not matter. Each is a
@@ -50,23 +50,6 @@ KERNEL digest(struct digest_args args) {
     warp_add(args.digests + which, sum);
 }
 
-struct tolerance {
-    double rtol, atol;
-};
-
-struct expectation {
-    struct array array;
-    struct tolerance tolerance;
-    struct tolerance unit; /* in which an excess is measured */
-};
-
-/* All zeros at first. */
-struct comparison {
-    u64 digest, wrong;
-    u64 not_first; /* the complement of the first wrong index, so that the greatest wins */
-    u64 excess;    /* the bits of a double that is not negative, which sort as it does */
-};
-
 struct compare_args {
     const struct array *got;
     const struct expectation *want;
@@ -76,31 +59,13 @@ struct compare_args {
     struct order order;
 };
 
-INLINE bool passes(struct tolerance t, double got, double want) {
-    if (is_finite(got) && is_finite(want)) return magnitude_of(got - want) <= t.atol + t.rtol * magnitude_of(want);
-    return got == want || (got != got && want != want);
-}
-
-INLINE void compare_element(struct comparison *found, const struct expectation *e, u64 index, u64 got_bits, u64 want_bits) {
-    if (got_bits == want_bits) return;
-    if (e->array.format != INTEGER) {
-        double got = decode(e->array.format, got_bits);
-        double want = decode(e->array.format, want_bits);
-        if (passes(e->tolerance, got, want)) return;
-        double excess = magnitude_of(got - want) / (e->unit.atol + e->unit.rtol * magnitude_of(want));
-        found->excess = greatest(found->excess, is_finite(excess) ? bits_of_double(excess) : INFINITY_BITS);
-    }
-    found->wrong++;
-    found->not_first = greatest(found->not_first, ~index);
-}
-
 KERNEL compare(struct compare_args args) {
     if (warp_index() >= args.order.count) return;
     u32 tile = tile_at(&args.order, warp_index());
     u32 which = array_of_tile(args.got, (u32)args.count, tile);
     const struct array a = args.got[which];
     const struct expectation e = args.want[which];
-    struct comparison found = {0, 0, 0, 0};
+    struct comparison found = {0, {0, 0}, {0, 0}, {0, 0}, {0, 0}, 0};
     FOR_CHUNKS(index, &a, tile) {
         chunk got = load_chunk(&a, index);
         chunk want = load_chunk(&e.array, index);
@@ -111,7 +76,9 @@ KERNEL compare(struct compare_args args) {
     }
     struct comparison *result = args.results + which;
     warp_add(&result->digest, found.digest);
-    warp_add(&result->wrong, found.wrong);
-    warp_max(&result->not_first, found.not_first);
+    warp_count(&result->wrong, found.wrong);
+    warp_count(&result->over_cap, found.over_cap);
+    warp_count(&result->unusable, found.unusable);
+    warp_count(&result->suspect, found.suspect);
     warp_max(&result->excess, found.excess);
 }

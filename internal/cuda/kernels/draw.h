@@ -74,6 +74,13 @@ INLINE void append_16_elements(u32 *line, const struct draw *d, const u32 *block
         append(line, words, BLOCK_WORDS);
         return;
     }
+    if (is_float8(d->format)) {
+        u32 packed[BLOCK_WORDS / 4] = {0};
+        UNROLL
+        for (int i = 0; i < BLOCK_WORDS; i++) packed[i / 4] |= to_float8(d->format, float_of(words[i])) << (i % 4 * 8);
+        append(line, packed, BLOCK_WORDS / 4);
+        return;
+    }
     UNROLL
     for (int i = 0; i < BLOCK_WORDS / 2; i++)
         words[i] = to_half(d->format, float_of(words[2 * i])) | to_half(d->format, float_of(words[2 * i + 1])) << 16;

@@ -2,8 +2,8 @@
 #pragma once
 #include "platform.h"
 
-/* Integers and bools are only ever copied or tested for equality, so one format covers them. */
-enum { INTEGER, FLOAT16, BFLOAT16, FLOAT32, FLOAT64 };
+/* INTEGER also covers bools and packed bytes. */
+enum { INTEGER, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, FLOAT8_E4M3, FLOAT8_E5M2, COMPLEX64, COMPLEX128 };
 
 #define REINTERPRET(name, To, From) \
     INLINE To name(From from) { \
@@ -48,11 +48,55 @@ INLINE float from_float16(u32 half) {
 
 INLINE u32 to_half(u32 format, float value) { return format == FLOAT16 ? to_float16(value) : to_bfloat16(value); }
 
-/* These two are for the float formats. */
+struct float8 {
+    u32 mantissa_bits, bias;
+    u32 largest;  /* the code of the largest finite value */
+    u32 overflow; /* the code that larger values get */
+};
+
+INLINE bool is_float8(u32 format) { return format == FLOAT8_E4M3 || format == FLOAT8_E5M2; }
+
+INLINE struct float8 float8_of(u32 format) {
+    bool is_e4m3 = format == FLOAT8_E4M3;
+    struct float8 f = {is_e4m3 ? 3u : 2u, is_e4m3 ? 7u : 15u, is_e4m3 ? 0x7eu : 0x7bu, is_e4m3 ? 0x7eu : 0x7cu};
+    return f;
+}
+
+/* The exponent field of a float32 that is the least positive value. */
+INLINE u32 least_exponent(struct float8 f) { return 127 + 1 - f.bias - f.mantissa_bits; }
+
+INLINE u32 to_float8(u32 format, float value) {
+    struct float8 f = float8_of(format);
+    u32 sign = bits_of_float(value) >> 24 & 0x80;
+    u32 magnitude = bits_of_float(value) & 0x7fffffff;
+    if (magnitude > 0x7f800000) return 0x7f;
+    if (magnitude < (127 + 1 - f.bias) << 23) {
+        /* Floats just above this one are as far apart as the subnormals. */
+        u32 base = (least_exponent(f) + 23) << 23;
+        return sign | (bits_of_float(float_of(magnitude) + float_of(base)) - base);
+    }
+    magnitude -= (127 - f.bias) << 23;
+    u32 dropped = 23 - f.mantissa_bits;
+    u32 code = (magnitude + (1u << (dropped - 1)) - 1 + (magnitude >> dropped & 1)) >> dropped;
+    return sign | (code < f.overflow ? code : f.overflow);
+}
+
+INLINE float from_float8(u32 format, u32 code) {
+    struct float8 f = float8_of(format);
+    u32 sign = (code & 0x80) << 24;
+    u32 magnitude = code & 0x7f;
+    if (magnitude > f.overflow) return float_of(0x7fc00000);
+    if (magnitude > f.largest) return float_of(sign | 0x7f800000);
+    if (magnitude < 1u << f.mantissa_bits) return float_of(sign | bits_of_float((float)magnitude * float_of(least_exponent(f) << 23)));
+    return float_of(sign | ((magnitude << (23 - f.mantissa_bits)) + ((127 - f.bias) << 23)));
+}
+
+/* These two are for the real float formats. */
 
 INLINE u64 encode(u32 format, double value) {
     if (format == FLOAT64) return bits_of_double(value);
     if (format == FLOAT32) return bits_of_float((float)value);
+    if (is_float8(format)) return to_float8(format, (float)value);
     return to_half(format, (float)value);
 }
 
@@ -60,5 +104,35 @@ INLINE double decode(u32 format, u64 bits) {
     if (format == FLOAT64) return double_of(bits);
     if (format == FLOAT32) return float_of((u32)bits);
     if (format == FLOAT16) return from_float16((u32)bits);
+    if (is_float8(format)) return from_float8(format, (u32)bits);
     return float_of((u32)bits << 16);
+}
+
+/* The value of an element of any float format. */
+struct number {
+    double real, imaginary;
+};
+
+INLINE struct number number_of(u32 format, chunk element) {
+    struct number n = {0, 0};
+    if (format == COMPLEX128) {
+        n.real = double_of(element.low);
+        n.imaginary = double_of(element.high);
+    } else if (format == COMPLEX64) {
+        n.real = float_of((u32)element.low);
+        n.imaginary = float_of((u32)(element.low >> 32));
+    } else {
+        n.real = decode(format, element.low);
+    }
+    return n;
+}
+
+/* This is NaN if either part is, and otherwise infinite only if either part is. */
+INLINE double modulus(struct number n) {
+    double a = magnitude_of(n.real);
+    double b = magnitude_of(n.imaginary);
+    if (b == 0 || a == 0 || !is_finite(a) || !is_finite(b)) return a + b;
+    double larger = a > b ? a : b;
+    double ratio = (a > b ? b : a) / larger;
+    return double_of(least(bits_of_double(larger * square_root(1 + ratio * ratio)), INFINITY_BITS - 1));
 }

@@ -49,6 +49,7 @@ INLINE chunk load_once(const chunk *from) {
 
 INLINE u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
 INLINE u32 leading_zeros(u64 value) { return (u32)__clzll((i64)value); }
+INLINE double square_root(double value) { return __dsqrt_rn(value); }
 
 /* Adds one to a counter, and returns what it held. */
 INLINE u64 take_ticket(u64 *counter) { return atomicAdd(counter, 1); }

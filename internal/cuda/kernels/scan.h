@@ -15,7 +15,7 @@ KERNEL count_others(struct count_others_args args) {
     u64 others = 0;
     FOR_CHUNKS(index, &args.array, warp_index()) {
         chunk c = load_chunk(&args.array, index);
-        for (u32 i = 0; i < elements_in(&args.array, index); i++) others += element_of(&args.array, c, i) != args.value;
+        for (u32 i = 0; i < elements_in(&args.array, index); i++) others += element_of(&args.array, c, i).low != args.value;
     }
     warp_add(args.others, others);
 }
@@ -45,7 +45,7 @@ struct census {
 };
 
 struct choice {
-    u64 index, bits;
+    u64 index, low, high;
 };
 
 struct sample_args {
@@ -64,8 +64,9 @@ KERNEL sample(struct sample_args args) {
     FOR_CHUNKS(index, &args.array, warp_index()) {
         chunk c = load_chunk(&args.array, index);
         for (u32 i = 0; i < elements_in(&args.array, index); i++) {
-            struct choice choice = {first_element(&args.array, index) + i, element_of(&args.array, c, i)};
-            double value = decode(args.array.format, choice.bits);
+            chunk element = element_of(&args.array, c, i);
+            struct choice choice = {first_element(&args.array, index) + i, element.low, element.high};
+            double value = modulus(number_of(args.array.format, element));
             not_finite += !is_finite(value);
             if (!is_finite(value) || value == 0) continue;
             usable++;

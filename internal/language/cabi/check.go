@@ -109,7 +109,7 @@ func (c comparison) howToMend(arg problem.Arg, parameter *prototype.Type) string
 // specTypeOf returns a spec's name for a type, or "".
 func specTypeOf(t *prototype.Type) tensor.Type {
 	if t.Kind != prototype.Integer {
-		return floatTypeOf(t)
+		return cmp.Or(complexTypeOf(t), floatTypeOf(t))
 	}
 	if isNamed(t, "bool", "_Bool") {
 		return tensor.Bool

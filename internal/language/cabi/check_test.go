@@ -14,6 +14,9 @@ import (
 const types = `#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#ifdef __cplusplus
+#include <complex>
+#endif
 typedef double real;
 typedef float v4sf __attribute__((vector_size(16)));
 typedef long long v2di __attribute__((vector_size(16)));
@@ -22,6 +25,9 @@ point origin; /* or clang++ would leave its members out */
 typedef struct node { struct node *next; int key; } node;
 typedef struct { float *data; long size; } span;
 typedef struct __half { unsigned short bits; } half;
+typedef struct __nv_fp8_e4m3 { unsigned char bits; } e4m3;
+typedef struct __nv_fp8x4_e5m2 { unsigned bits; } e5m2x4;
+typedef point cuFloatComplex;
 typedef struct stream *stream_t;
 typedef enum { FAST, EXACT } mode;
 `
@@ -44,6 +50,9 @@ var ofBothLanguages = []prototypeCase{
 	{"stream_t stream, uintptr_t address, float *work", "zero uint64, in float32, scratch uint8", ""},
 	{"span x, float a", "in float32, scalar int64, scalar float32", ""},
 	{"int n", "scalar int32, scratch float32", ""},
+	{"float _Complex *a, double _Complex *b, cuFloatComplex *c, double *d", "in complex64, in complex128, in complex64, in complex128", ""},
+	{"e4m3 *a, e5m2x4 *b, uint8_t *c, e4m3 *d", "in float8_e4m3fn, in float8_e5m2, in float8_e5m2, in uint8", ""},
+	{"e4m3 a, uint8_t b, uint8_t *c, uint32_t *d", "scalar float8_e4m3fn, scalar float8_e5m2, in float4_e2m1fn_x2, in float4_e2m1fn_x2", ""},
 	{"int n, ...", "scalar int32, scalar float64", ""},
 
 	{"float a", "scalar float64", "^kbench.yaml:8: argument 2, .a0., is .scalar: float64. .*passes .double.*takes .float a.; write .scalar: float32. for a0"},
@@ -59,6 +68,13 @@ var ofBothLanguages = []prototypeCase{
 	{"double x[][4]", "in float32", "write .in: float64."},
 	{"half *x", "in bfloat16", "write .in: float16."},
 	{"point *x", "in float64", "write .in: float32."},
+	{"double _Complex *x", "in complex64", "passes .const float _Complex .*write .in: complex128."},
+	{"cuFloatComplex *x", "in complex128", "write .in: complex64."},
+	{"int64_t *x", "in complex64", "write .in: int64."},
+	{"e4m3 *x", "in float8_e5m2", "write .in: float8_e4m3fn."},
+	{"half *x", "in float8_e4m3fn", "write .in: float16."},
+	{"float *x", "in float4_e2m1fn_x2", "write .in: float32."},
+	{"float a", "scalar float8_e4m3fn", "passes .uint8_t.*write .scalar: float32."},
 	{"float **x", "in float32", `; declare it as .const float \*a0.`},
 	{"long n, float *x", "in float32, scalar int64", `the order and the kinds of .args. follow .k\d+\(int \*y, long.* n, float \*x\)`},
 	{"float *x", "scalar int64", "the order and the kinds"},
@@ -109,6 +125,8 @@ func TestArgsAgainstPrototypes(t *testing.T) {
 		}},
 		{CPP, "void %[1]s(char) {}\nnamespace lib { extern \"C\" void %[1]s(int *y, %[2]s) {} }\n", []prototypeCase{
 			{"float &sum, const float (&x)[4], long", "out float32, in float32, scalar int64", ""},
+			{"std::complex<float> *a, const std::complex<double> *b", "in complex64, in complex128", ""},
+			{"std::complex<double> *x", "in complex64", "write .in: complex128."},
 			{"const long &n", "scalar int64", "takes .const long.* & n."},
 		}},
 	} {

@@ -29,6 +29,8 @@ func (l Library) callHeader(s *spec.Spec) string {
 func cType(t tensor.Type) string {
 	return cmp.Or(map[tensor.Type]string{
 		tensor.Float64: "double", tensor.Float32: "float", tensor.Float16: "_Float16", tensor.BFloat16: "uint16_t", tensor.Bool: "_Bool",
+		tensor.Float8E4M3: "uint8_t", tensor.Float8E5M2: "uint8_t", tensor.Float4Pair: "uint8_t",
+		tensor.Complex64: "float _Complex", tensor.Complex128: "double _Complex",
 	}[t], string(t)+"_t")
 }
 

@@ -27,8 +27,8 @@ func suits(parameter *prototype.Type, arg problem.Arg, isZero bool) bool {
 }
 
 func takesScalar(parameter *prototype.Type, t tensor.Type, isZero bool) bool {
-	// The runner passes a bfloat16 as its bits, and so in a register for integers.
-	asFloat := t.IsFloat() && t != tensor.BFloat16
+	// The runner passes a bfloat16 or a float8 as its bits, and so in a register for integers.
+	asFloat := t.IsFloat() && t != tensor.BFloat16 && !t.IsFloat8()
 	switch parameter.Kind {
 	case prototype.Pointer: // a null pointer, such as CUDA's default stream
 		return !asFloat && isZero
@@ -46,13 +46,14 @@ func holds(element *prototype.Type, t tensor.Type) bool {
 		return false
 	case prototype.Integer:
 		isRawMemory := isNamed(element, "byte") || slices.Equal(element.Names, []string{"char"})
-		isBitsOfAHalf := t.Size() == 2
-		return isRawMemory || element.Size == int64(t.Size()) && (!t.IsFloat() || isBitsOfAHalf)
+		isPacked := t == tensor.Float4Pair || t.IsFloat8() && isNamed(element, "__nv_fp8x2_storage_t", "__nv_fp8x4_storage_t")
+		isBitsOfANarrowFloat := t.Size() <= 2
+		return isRawMemory || isPacked || element.Size == int64(t.Size()) && (!t.IsFloat() || isBitsOfANarrowFloat)
 	case prototype.Float, prototype.Complex:
-		return float == t || float.Size() == 2 && t == tensor.Uint16
+		return float == t.Part() || float.Size() == 2 && t == tensor.Uint16
 	}
 	// A struct or a vector may pack anything into integers, but one of floats has only their type.
-	return float == "" || !t.IsFloat() || float == t
+	return float == "" || !t.IsFloat() || float == t.Part()
 }
 
 // elementOf returns what a pointer points to, through any arrays.
@@ -72,6 +73,12 @@ func floatTypeOf(t *prototype.Type) tensor.Type {
 		return tensor.BFloat16
 	case isNamed(t, "__half", "__half2"):
 		return tensor.Float16
+	case isNamed(t, "__nv_fp8_e4m3", "__nv_fp8x2_e4m3", "__nv_fp8x4_e4m3"):
+		return tensor.Float8E4M3
+	case isNamed(t, "__nv_fp8_e5m2", "__nv_fp8x2_e5m2", "__nv_fp8x4_e5m2"):
+		return tensor.Float8E5M2
+	case complexTypeOf(t) != "":
+		return complexTypeOf(t).Part()
 	case t.Kind == prototype.Float:
 		return bySize[t.Size]
 	case t.Kind == prototype.Complex:
@@ -88,6 +95,17 @@ func floatTypeOf(t *prototype.Type) tensor.Type {
 		common = float
 	}
 	return common
+}
+
+// complexTypeOf returns the complex type that t is, or "". Classes go by name, since a compiler may leave their members out.
+func complexTypeOf(t *prototype.Type) tensor.Type {
+	switch {
+	case isNamed(t, "complex<float>", "cuFloatComplex"), t.Kind == prototype.Complex && t.Size == 8:
+		return tensor.Complex64
+	case isNamed(t, "complex<double>", "cuDoubleComplex"), t.Kind == prototype.Complex && t.Size == 16:
+		return tensor.Complex128
+	}
+	return ""
 }
 
 // unwrapped returns the only member of a struct, which is passed just as the struct is.

@@ -59,6 +59,7 @@ func (p Program) Parse(s *spec.Spec, root yamlfile.Map) spec.Keys {
 	if tolerance := root.Get("tolerance"); tolerance.Present() && !tokens {
 		tolerance.Failf("add `compare: tokens`", "does not apply to output that is compared as bytes")
 	}
+	spec.RefuseElementRules(root)
 	s.Problem.Inputs = problem.FromCommand
 	s.Problem.Args = []problem.Arg{
 		{Name: "stdin", Kind: problem.In, Type: tensor.Uint8, Stream: true},
