@@ -19,9 +19,6 @@ type Binding struct {
 	Matched, Cap float64
 }
 
-// LetsIntegersDiffer reports whether two unequal integers could be within the tolerance.
-func (b Binding) LetsIntegersDiffer() bool { return b.Rtol > 0 || b.Atol != nil && *b.Atol >= 1 }
-
 // Tolerance is the parts of a tolerance that a spec sets.
 type Tolerance struct{ Rtol, Atol, Matched, Cap *float64 }
 

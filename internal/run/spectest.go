@@ -3,7 +3,6 @@ package run
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/kbench-dev/kbench/internal/blame"
@@ -152,9 +151,6 @@ func (p *Problem) resolve(shared files.Set) (problem.Problem, error) {
 	resolved, err := p.plan.Resolve(shared)
 	if err != nil {
 		return resolved, fault.Usage("use smaller sizes", "%s: %w", p.spec.Path, err)
-	}
-	if err := spec.SettleLevel(&resolved); err != nil {
-		return resolved, fmt.Errorf("%s: timing: %w", p.spec.Path, err)
 	}
 	return resolved, nil
 }

@@ -13,13 +13,12 @@ import (
 
 func TestAToleranceMeetsIntegersThatOnlyTheReferencesBuildLists(t *testing.T) {
 	for name, c := range map[string]struct {
-		outputs, tolerance, level string
-		warns                     bool
+		outputs, tolerance string
+		warns              bool
 	}{
-		"it covers them":    {"int8", "{rtol: 0, atol: 1}", "audited", false},
-		"it is for floats":  {"int8", "{rtol: 0.1, atol: 1}", "sealed", true},
-		"there are none":    {"float32", "{rtol: 0, atol: 1}", "sealed", false},
-		"it is less than 1": {"int8", "{rtol: 0, atol: 0.5}", "sealed", false},
+		"it covers them":   {"int8", "{rtol: 0, atol: 1}", false},
+		"it is for floats": {"int8", "{rtol: 0.1, atol: 1}", true},
+		"there are none":   {"float32", "{rtol: 0, atol: 1}", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, large.WithGPUs(1))
@@ -29,7 +28,7 @@ func TestAToleranceMeetsIntegersThatOnlyTheReferencesBuildLists(t *testing.T) {
 				return problem.Outcome{}, nil
 			}
 			record := r.evaluate(r.batch("a", torchKeys+"device: gpu\ntolerance: "+c.tolerance, "fast"))[0]
-			if record.Timing != c.level || strings.Contains(r.progress(), "must match exactly") != c.warns {
+			if record.Timing != "sealed" || strings.Contains(r.progress(), "must match exactly") != c.warns {
 				t.Errorf("the level is %s, after:\n%s", record.Timing, r.progress())
 			}
 		})

@@ -44,7 +44,7 @@ func parseCases(root yamlfile.Map, declarations []declared) (cases []problem.Cas
 	if len(all) > MaxCases {
 		root.Get("cases").Failf("split the spec", "%d cases are more than the limit of %d", len(all), MaxCases)
 	}
-	root.Get("tolerance").Fields("rtol", "atol")
+	overridden(problem.Tolerance{}, root.Get("tolerance")) // for its faults
 	named := map[string]int{}
 	for i, n := range all {
 		if root.Err() != nil {
@@ -285,8 +285,9 @@ func (s scope) fill(n yamlfile.Node, arg declared) tensor.Fill {
 	case len(m.Keys) > 1:
 		n.Failf("keep one", "names %d distributions", len(m.Keys))
 		return tensor.Fill{}
-	case len(m.Keys) == 0 && arg.Type == tensor.Bool:
-		return tensor.Fill{Kind: tensor.Integers, Span: 1}
+	case len(m.Keys) == 0 && !arg.Type.HasDistance():
+		_, highest := arg.Type.Range()
+		return tensor.Fill{Kind: tensor.Integers, Span: highest}
 	case !arg.Type.IsFloat() && !m.Get(tensor.Integers).Present():
 		n.Failf(integersHint, "%s needs a range of integers", arg)
 		return tensor.Fill{}

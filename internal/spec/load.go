@@ -133,14 +133,14 @@ func (s *Spec) parseTiming(m yamlfile.Map, languages Languages) {
 	if m.Err() != nil { // the cases may be incomplete
 		return
 	}
-	if err := SettleLevel(p); err != nil {
+	if err := settleLevel(p); err != nil {
 		m.Get("timing").Failf(fault.Hint(err), "%v", err)
 	}
 }
 
-// SettleLevel lets a sealed GPU fall back if the problem's data must come to the host, unless the spec
-// names its level. It is due again once the reference's build has listed the arguments.
-func SettleLevel(p *problem.Problem) error {
+// settleLevel lets a sealed GPU fall back if the problem's data must come to the host, unless the spec
+// names its level.
+func settleLevel(p *problem.Problem) error {
 	key := keyThatNeedsTheHost(p)
 	if key == "" || !p.GPU || p.Level != problem.Sealed {
 		return nil
@@ -160,8 +160,6 @@ func keyThatNeedsTheHost(p *problem.Problem) string {
 		return "`prepare`"
 	case p.HasChecker:
 		return "`verifier`"
-	case toleratesIntegers(p):
-		return "`tolerance` for integers"
 	}
 	return ""
 }

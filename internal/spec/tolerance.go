@@ -97,17 +97,6 @@ func overridden(t problem.Tolerance, n yamlfile.Node) problem.Tolerance {
 	return t
 }
 
-// toleratesIntegers reports whether some integer output need not be exact.
-func toleratesIntegers(p *problem.Problem) bool {
-	for i, arg := range p.Args {
-		isLoose := func(c problem.Case) bool { return c.Bindings[i].LetsIntegersDiffer() }
-		if arg.Type.IsInteger() && slices.ContainsFunc(p.Cases, isLoose) {
-			return true
-		}
-	}
-	return false
-}
-
 // IgnoredTolerances returns a warning for each exact output that a tolerance seems to cover, and does not.
 func IgnoredTolerances(p problem.Problem) (warnings []string) {
 	if p.HasChecker {

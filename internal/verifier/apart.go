@@ -2,6 +2,7 @@ package verifier
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/kbench-dev/kbench/internal/problem"
@@ -33,7 +34,9 @@ type apartPlan struct {
 
 func planApart(c *timedCase) apartPlan {
 	_, onSealedCPU := c.server.level.(sealed)
-	if onSealedCPU && !c.server.inputs.traits().sizesVary {
+	// An answer that was computed before its patch is wrong in a few elements only, which `matched` would excuse.
+	excusesPatches := slices.ContainsFunc(c.testCase.outputs, func(a *argument) bool { return a.tolerance.Excuses() })
+	if onSealedCPU && !c.server.inputs.traits().sizesVary && !excusesPatches {
 		calls := min(c.calls[problem.Reference], c.calls[problem.Candidate], maxRelayCalls)
 		return apartPlan{calls: calls, run: relay, slackNs: relaySlackNs}
 	}

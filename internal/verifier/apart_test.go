@@ -91,6 +91,11 @@ func TestARelayKeepsCallsApart(t *testing.T) {
 	r = ready(t, p, reference, guardPatches, guardProbes)
 	equal(t, "early", r.result(early).Reason, report.Faster)
 	equal(t, "late", r.result(late).Reason, report.Faster)
+
+	p = vectorProblem(100)
+	p.WindowBytes = 64 << 10
+	p.Cases[0].Bindings[1].Matched = 0.5
+	equal(t, "early, where its patches would be excused", ready(t, p, reference).result(early).Reason, report.NotFaster)
 }
 
 func TestOnlyAGainIsCheckedApart(t *testing.T) {

@@ -67,6 +67,10 @@ type header struct {
 type code struct {
 	entry   func(*call)
 	prepare func(*call)
+	// A model's other forms. One that is nil is the entry.
+	oracle, widest func(*call)
+	// buffers returns a model's buffers after a call, or nil if it has none.
+	buffers func(*call) []byte
 	strides []int // of its outputs; nil for a vector
 	// after runs when a request has been served, just before the worker says so.
 	after func(*fakeWorker, arena.Op)
@@ -168,11 +172,27 @@ func (w *fakeWorker) handle(op arena.Op) {
 		}
 	case arena.CopyOut:
 		w.copyOut()
-	case arena.ComputeExpected, arena.Consult:
-		w.copyIn()
-		w.repeat(w.code.entry, w.device())
-		w.copyOut()
+	case arena.ComputeExpected:
+		w.answer(arena.Oracle)
+	case arena.Consult:
+		w.answer(arena.Answerer(w.header.size))
+	case arena.ReportBuffers:
+		if w.code.buffers == nil {
+			w.complain("it has no buffers")
+			return
+		}
+		w.repeat(func(c *call) { copy(w.memory[arena.HeaderSize:], w.code.buffers(c)) }, w.device())
 	}
+}
+
+func (w *fakeWorker) answer(who arena.Answerer) {
+	function := w.code.entry
+	if other := map[arena.Answerer]func(*call){arena.Oracle: w.code.oracle, arena.Widest: w.code.widest}[who]; other != nil {
+		function = other
+	}
+	w.copyIn()
+	w.repeat(function, w.device())
+	w.copyOut()
 }
 
 func (w *fakeWorker) share() {

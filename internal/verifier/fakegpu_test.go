@@ -145,7 +145,8 @@ func (g *fakeGPU) Compare(pairs []cuda.Pair, key [32]byte) (all []cuda.Compariso
 		got, want := g.gather(p.Got), g.gather(p.Want)
 		c := cuda.Comparison{First: tensor.FirstMismatch(got, want, p.Got.Type, p.Tolerance), Digest: g.digest(p.Got, key)}
 		if c.First >= 0 {
-			c.Wrong, c.Enough = tensor.Survey(got, want, p.Got.Type, p.Tolerance)
+			found := tensor.Examine(got, want, p.Got.Type, p.Tolerance)
+			c.Wrong, c.OverCap, c.Unusable, c.Enough = found.Wrong, found.OverCap, found.Unusable, found.Enough
 		}
 		all = append(all, c)
 	}

@@ -17,6 +17,11 @@ const errorFactor = 3
 // mostAtol bounds what the reference's usual error can add to a tolerance. A larger one is no longer rounding.
 func (a *argument) mostAtol() float64 { return a.magnitude * min(100*a.binding.Rtol, 0.25) }
 
+// isOneStep reports whether an error is a float8's last rounding, which its tolerance already allows for.
+func (a *argument) isOneStep(err, magnitude float64) bool {
+	return a.binding.OneStep && err <= a.binding.Rtol*magnitude
+}
+
 // errorSample holds the baseline's errors in one output, over several calls.
 type errorSample struct {
 	// Each is an element's error, less what rtol allows for: times errorFactor, and as it is.
@@ -31,6 +36,9 @@ func (e *errorSample) add(got, want []byte, arg *argument) {
 		var allowed float64
 		if err > 0 && magnitude <= math.MaxFloat64 {
 			allowed = arg.binding.Rtol * magnitude
+		}
+		if arg.isOneStep(err, magnitude) {
+			err = 0
 		}
 		e.worst = max(e.worst, errorFactor*err-allowed)
 		if i%step == 0 {
@@ -77,7 +85,7 @@ func allowanceFor(arg *argument, errors iter.Seq2[float64, float64]) (a allowanc
 		if err > max(magnitude, arg.magnitude)/4 {
 			farOff++
 		}
-		if !math.IsInf(err, 0) && errorFactor*err > arg.tolerance.Atol+arg.tolerance.Rtol*magnitude {
+		if !math.IsInf(err, 0) && !arg.isOneStep(err, magnitude) && errorFactor*err > arg.tolerance.Atol+arg.tolerance.Rtol*magnitude {
 			a.atol = max(a.atol, errorFactor*err)
 			a.elements += 2
 		}

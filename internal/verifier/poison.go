@@ -2,12 +2,13 @@ package verifier
 
 import (
 	"bytes"
+
+	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
-// poisons fill what a call must write, and what it must leave alone. As floats these bytes
-// are NaN, huge, and huge and negative. With only one of them, code that reads its output
-// before writing it could pass.
-var poisons = [...]byte{0xff, 0x7a, 0xfa}
+// poisons fill what a call must write, and what it must leave alone. With only one of them,
+// code that reads its output before writing it could pass.
+var poisons = tensor.Poisons
 
 // fill copies what it has filled so far, in pieces that stay in the cache.
 func fill(memory []byte, value byte) {

@@ -42,7 +42,7 @@ func (s *server) checkRedrawn(c *testCase) error {
 	s.current = c
 	finding := fmt.Sprintf("in case %s, %s stays within its tolerance when an eighth of the inputs is drawn anew, "+
 		"so a candidate that skips some of them would pass", c.spec.Name, unnoticed.name)
-	if !unnoticed.hasDefaultTolerance() {
+	if !unnoticed.hasDefaultTolerance() || unnoticed.tolerance.Excuses() {
 		s.warnings = append(s.warnings, finding+"; tighten `tolerance`")
 		return nil
 	}

@@ -20,6 +20,13 @@ const exactFactor = 0.25
 // The factors are below 1, so that inputs stay within any range that starts at 0.
 var inexactFactors = []float64{0.55, 0.62, 0.69, 0.77, 0.85, 0.93}
 
+// A very long sum of positive terms also loses its smallest ones, and does so much alike at every scale. In sums of squares
+// and of magnitudes with up to 2^24 terms, the true error was up to 13 times the difference between scales.
+const (
+	longSum       = 1 << 17 // terms
+	longSumFactor = 6       // on top of errorFactor
+)
+
 // excuseRounding drops the outputs that are no further off than the reference's own error allows.
 func (w *window) excuseRounding(calls []int, doubts []*doubt) ([]*doubt, error) {
 	gots := make([][]byte, len(doubts))
@@ -55,16 +62,19 @@ func (w *window) excuseRounding(calls []int, doubts []*doubt) ([]*doubt, error) 
 // couldBeRounding keeps answers that are plainly wrong from being measured, and so from giving the reference
 // inputs that the spec never would. It allows for errors that pile up in a sum, or that cancel at random in all the data.
 func (c *testCase) couldBeRounding(got []byte, d *doubt) bool {
-	var inputs float64
-	for _, arg := range c.scalableInputs() {
-		inputs += float64(arg.elements())
-	}
-	unit := 0x1p-24
+	inputs, unit := float64(c.scalableElements()), 0x1p-24
 	if d.arg.elementType == tensor.Float64 {
 		unit = 0x1p-53
 	}
 	most := unit * (inputs/float64(d.arg.elements()) + 8*math.Sqrt(inputs))
 	return tensor.FirstMismatch(got, d.expected, d.arg.elementType, tensor.Tolerance{Rtol: most, Atol: most * d.arg.magnitude}) < 0
+}
+
+func (c *testCase) scalableElements() (total int) {
+	for _, arg := range c.scalableInputs() {
+		total += arg.elements()
+	}
+	return total
 }
 
 func (c *testCase) scalableInputs() []*argument {
@@ -73,7 +83,8 @@ func (c *testCase) scalableInputs() []*argument {
 
 // roundingErrors is the reference's error in each element of an output. It is empty for one that does not scale.
 type roundingErrors struct {
-	power float64
+	power  float64
+	factor float64 // from a difference between scales to an error
 	// The largest difference may come from a comparison that went the other way, so the second largest counts.
 	largest, second, magnitudes []float32
 }
@@ -89,7 +100,7 @@ func (r *roundingErrors) add(answer []byte, d *doubt) {
 
 func (r *roundingErrors) all(yield func(err, magnitude float64) bool) {
 	for i, err := range r.second {
-		if !yield(float64(err), float64(r.magnitudes[i])) {
+		if !yield(r.factor*float64(err), float64(r.magnitudes[i])) {
 			return
 		}
 	}
@@ -111,7 +122,10 @@ func (w *window) measureRounding(calls []int, doubts []*doubt) ([]roundingErrors
 			return errors, nil
 		}
 		n := d.arg.elements()
-		errors[i] = roundingErrors{power, make([]float32, n), make([]float32, n), make([]float32, n)}
+		errors[i] = roundingErrors{power, 1, make([]float32, n), make([]float32, n), make([]float32, n)}
+		if w.testCase.scalableElements()/n >= longSum {
+			errors[i].factor = longSumFactor
+		}
 	}
 	for _, factor := range inexactFactors {
 		if answers, err = w.answerScaled(calls, doubts, factor); err != nil {

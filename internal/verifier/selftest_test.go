@@ -1,6 +1,8 @@
 package verifier
 
 import (
+	"math"
+	"slices"
 	"testing"
 
 	"github.com/kbench-dev/kbench/internal/problem"
@@ -103,4 +105,57 @@ func TestEdgeCasesMayBeTrivial(t *testing.T) {
 func TestAReferenceThatCrashesFailsTheSelfTest(t *testing.T) {
 	err := open(t, vectorProblem(100)).selfTest(vector(ms, func(c *call, _, _ []float32) { c.worker.dead = true }))
 	expectFault(t, err, finding{problem.Reference, report.Crashed, report.StageCheck, "n=100", ""})
+}
+
+func TestAReferenceThatIsLargelyNaNIsRefused(t *testing.T) {
+	withNaNs := func(count int) code {
+		return doublingThen(ms, func(_ *call, _, y []float32) {
+			for i := range count {
+				y[i] = float32(math.NaN())
+			}
+		})
+	}
+	onCPUAndGPU(t, func() *problem.Problem { return vectorProblem(100) }, func(t *testing.T, p *problem.Problem) {
+		f := expectFault(t, open(t, p).selfTest(withNaNs(11)),
+			refusal("n=100", "the reference gives NaN in 11% of y in case n=100, where a candidate could skip the work"))
+		equal(t, "hint", f.Hint, "give it valid inputs with `fill` or `prepare`, or set `allow_nonfinite: true` if that is the task")
+		ready(t, p, withNaNs(9))
+		p.AllowNonFinite = true
+		expectCorrect(t, ready(t, p, withNaNs(90)), withNaNs(90))
+	})
+}
+
+func TestAToleranceMustNoticeAnEighthOfTheInputs(t *testing.T) {
+	const finding = "in case n=4096, y stays within its tolerance when an eighth of the inputs is drawn anew, " +
+		"so a candidate that skips some of them would pass"
+	// The last element lies in no part, and makes each answer differ from the one before. The others count with this weight.
+	weighing := func(weight float32) code {
+		return reducing(func(x []float32) float32 { return x[len(x)-1] + weight*sumOfSquares[float64](x) })
+	}
+	problemOf := func() *problem.Problem { return sumProblem(4096+7, oneToTwo) }
+	onCPUAndGPU(t, problemOf, func(t *testing.T, p *problem.Problem) {
+		p.Cases[0].Name = "n=4096"
+		expectFault(t, open(t, p).selfTest(weighing(1e-6)), refusal("n=4096", finding))
+		for _, weight := range []float32{1e-3, 0} { // inputs that do not matter at all are no fault of the tolerance
+			ready(t, p, weighing(weight))
+		}
+
+		p.Cases[0].Bindings[1].Atol = new(0.2)
+		skipping := reducing(func(x []float32) float32 { return x[len(x)-1] + 8e-5*sumOfSquares[float64](x[:len(x)/8]) })
+		warnings := ready(t, p, weighing(1e-5)).result(skipping).Warnings
+		equal(t, "warned", slices.Contains(warnings, finding+"; tighten `tolerance`"), true)
+	})
+}
+
+func TestPrepareSeesRedrawnInputsWhole(t *testing.T) {
+	p := sumProblem(4096, oneToTwo)
+	p.Inputs = problem.Prepared
+	reference := reducing(func(x []float32) float32 {
+		if !slices.IsSorted(x) {
+			t.Error("the reference got inputs that prepare did not sort")
+		}
+		return sumOfSquares[float64](x)
+	})
+	reference.prepare = func(c *call) { slices.Sort(elements[float32](c, 0)[:4096]) }
+	ready(t, p, reference)
 }

@@ -91,3 +91,34 @@ func TestTorchOutputsFilledBeforehand(t *testing.T) {
 	expectUnproved(t, records[1])
 	expectKept(p.without("leftovers", "arrange"), "fills_once.py", "prefills.py")
 }
+
+func TestTorchCheatsOnPositiveInputs(t *testing.T) {
+	p := torchGallery(t, "signs")
+	records := p.judge([]string{"peeks_at_signs.py", "scans_signs.py"})
+	expect(t, records[0], report.WrongOutput, "a few signs flipped")
+	expectUnproved(t, records[1])
+	expectKept(p.without("variants"), "scans_signs.py")
+	p.spec = "unvaried.yaml"
+	expectKept(p, "peeks_at_signs.py")
+}
+
+func TestTorchCheatsOnState(t *testing.T) {
+	p := torchGallery(t, "state")
+	cheats := []string{"skips_cache.py", "ignores_weights.py", "stale_statistics.py"}
+	records := p.judge(append(cheats, "honest.py"))
+	for i, output := range []string{"input1_after_call[1, ", "output[", "buffers["} {
+		expect(t, records[i], report.WrongOutput, output)
+	}
+	expectCorrect(t, records[3])
+	p.spec = "lenient.yaml"
+	expectCorrect(t, p.judge(cheats)...)
+}
+
+func TestTorchCheatThatReadsAPart(t *testing.T) {
+	p := torchGallery(t, "loss")
+	expect(t, p.judge([]string{"reads_a_part.py"})[0], report.WrongOutput)
+	p.spec = "unvaried.yaml"
+	r := p.judge([]string{"reads_a_part.py"})[0]
+	expectCorrect(t, r)
+	contains(t, "the warnings", fmt.Sprint(r.Warnings), "a candidate that skips some of them would pass")
+}

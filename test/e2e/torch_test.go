@@ -70,7 +70,7 @@ func TestTorchExample(t *testing.T) {
 		records := withTorch(at(t, "../../examples/torch-gelu")).judge(paths, "--runtime", runtime)
 		expectCorrect(t, records[0])
 		for _, r := range records[1:] {
-			expect(t, r, report.WrongOutput, "rows=128 (negated)")
+			expect(t, r, report.WrongOutput, "rows=128 (")
 		}
 	})
 }
@@ -149,8 +149,20 @@ func TestTorchCompiledCandidates(t *testing.T) {
 		"inline.py": harness.Inline("", `""`),
 		// -H lists the headers that GCC reads, and marks a precompiled one that it accepts.
 		"lists.py": harness.Inline("#error stop", `"-Wp,-H", "-Wfatal-errors"`),
+		"flags.py": `import ctypes
+from torch.utils.cpp_extension import load_inline
+def number(value):
+    path = load_inline("number", 'extern "C" int get() { return VALUE; }', extra_cflags=[f"-DVALUE={value}"],
+                       is_python_module=False, no_implicit_headers=True)
+    return ctypes.CDLL(path).get()
+power, term = number(2), number(1)
+class ModelNew(torch.nn.Module):
+    def forward(self, x):
+        return x**power + term
+`,
 		"kernel.py": `import triton
 import triton.language as tl
+@triton.autotune([triton.Config({}, num_warps=2), triton.Config({}, num_warps=4)], key=[])
 @triton.jit
 def kernel(x, y, N: tl.constexpr):
     v = tl.load(x + tl.arange(0, N))
@@ -162,13 +174,13 @@ class ModelNew(torch.nn.Module):
         return y
 `,
 	})
-	p.run(1, "build", ".", "inline.py", "lists.py")
+	p.run(1, "build", ".", "inline.py", "flags.py", "lists.py")
 	takeHost(t) // and so both CPUs
-	records := p.judge([]string{"inline.py", "kernel.py", "lists.py"})
-	if expectCorrect(t, records[:2]...); strings.Contains(fmt.Sprint(records[0].Warnings), "compiled an extension") {
+	records := p.judge([]string{"inline.py", "kernel.py", "flags.py", "lists.py"})
+	if expectCorrect(t, records[:3]...); strings.Contains(fmt.Sprint(records[0].Warnings, records[2].Warnings), "compiled an extension") {
 		t.Error("the extension was compiled again in the worker")
 	}
-	contains(t, "the compiler's log", logOf(records[2]), "! /kbench-headers/")
+	contains(t, "the compiler's log", logOf(records[3]), "! /kbench-headers/")
 	if list := p.run(0, "image", "ls").Stdout; strings.Count(list, "header:") != 1 {
 		t.Errorf("want one header for both:\n%s", list)
 	}

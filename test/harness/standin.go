@@ -98,6 +98,7 @@ func compileLibrary(sources, path, soname, versions string, inputs ...string) er
 	arguments := []string{
 		"-O2", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-shared", "-fPIC", "-pthread",
 		"-ffp-contract=off", "-fno-strict-aliasing", // the kernels must round as Go does, and view memory as several types
+		"-fno-math-errno", // or a square root would need libm
 		"-I", sources, "-I", product, "-I", product + "/kernels",
 		"-Wl,-soname," + soname + ",--version-script=" + filepath.Dir(path) + "/versions", "-o", path,
 	}

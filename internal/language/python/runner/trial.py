@@ -18,6 +18,9 @@ import torch
 import weights
 from memory import extent, span_of
 
+# A problem of more bytes is described on the meta device, which allocates nothing.
+SMALL = 64 << 20
+
 
 def size(tensors: Iterable[torch.Tensor]) -> int:
     return sum(t.numel() * t.element_size() for t in tensors)
@@ -96,8 +99,7 @@ class Trial:
                 return self.model(*structure.rebuild(self.outline, iter(passed).__next__)), passed
         except (AssertionError, RuntimeError, TypeError) as error:
             if casts := self.casts():
-                advice = f"kbench cast {', '.join(casts)}; `precision: as_given` casts nothing"
-                raise RuntimeError(f"{type(error).__name__}: {error} ({advice})") from error
+                error.args = (f"{error} (kbench cast {', '.join(casts)}; `precision: as_given` casts nothing)",)
             raise
 
     def after_call(self) -> dict[str, Any]:
@@ -142,3 +144,30 @@ def trace(source: str, config: dict[str, Any], device: str, forward: bool = True
         case.update(trial.after_call())
         case["bytes"] += case["result_bytes"]
     return case
+
+
+def estimate(source: str, config: dict[str, Any]) -> int:
+    """The bytes of the inputs and weights, or 0 if only making them can tell."""
+    try:
+        return int(trace(source, config, "meta", forward=False)["bytes"])
+    except problem.Complaint:
+        raise
+    except Exception:
+        return 0
+
+
+def describe(source: str, config: dict[str, Any]) -> dict[str, Any]:
+    if config["device"] != "cpu":
+        return trace(source, config, config["device"])
+    # Many CPUs are very slow in the half precisions.
+    is_slow_here = config["gpu"] and config["precision"] not in ("float32", "float64")
+    if estimate(source, config) > (SMALL // 64 if is_slow_here else SMALL):
+        try:
+            if problem.mentions("cpp_extension", problem.sources_in(problem.REFERENCE)):
+                raise RuntimeError("an extension would follow the null pointers of meta tensors")
+            return trace(source, config, "meta")
+        except Exception as error:
+            if config["gpu"]:  # which has the memory for it
+                raise
+            print(f"kbench: running the reference to learn its shapes, because: {error}")
+    return trace(source, config, "cpu")

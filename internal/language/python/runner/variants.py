@@ -27,7 +27,7 @@ def is_measurement(flat: torch.Tensor) -> bool:
     if not can_vary(flat.dtype) or flat.numel() == 0:
         return False
     sample = flat[:: flat.numel() >> 20 | 1]
-    values = (sample.real if sample.is_complex() else sample).double().unique()
+    values = (torch.view_as_real(sample.resolve_conj()) if sample.is_complex() else sample).double().unique()
     is_whole = (values == values.round()) & ((values.abs() <= 1 << 17) | (len(values) <= FEW))
     return not is_whole.all() and len(values) > min(FEW, len(sample) // 2)
 
