@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -28,7 +30,8 @@ func newKernelBench() *cobra.Command {
 and print fast_p and pass@k. kbench's own records go to RUN_DIR/kbench. The status
 is 3 if the host or kbench kept some sample from being judged, and otherwise 0.`,
 		Example: "  sudo kbench kernelbench runs/mine --root . --toolchain .venv\n" +
-			"  sudo kbench kernelbench runs/mine --root . --toolchain .venv --device cpu --shrink 1MiB",
+			"  sudo kbench kernelbench runs/mine --root . --toolchain .venv --device cpu --shrink 1MiB\n" +
+			"  sudo kbench kernelbench runs/mine --root . --level 2 --problems 1-10,19 --set tolerance.rtol=0.01",
 		Args: cobra.ExactArgs(1),
 		RunE: withOptions(runKernelBench),
 	}
@@ -36,7 +39,9 @@ is 3 if the host or kbench kept some sample from being judged, and otherwise 0.`
 	addFormatFlag(cmd, report.PlainFormats)
 	f := cmd.Flags()
 	f.String("root", "", "the KernelBench checkout's `dir`")
-	f.Int("level", 0, "the level to evaluate, if the directory has several")
+	f.String("level", "", "the `levels` to evaluate, if the directory has several: 2, 1,3 or 1-3")
+	f.StringArray("problems", nil, "evaluate only these problems: a `list` such as 1-10,19, or 2:40 for problem 40 of level 2")
+	f.StringArray("set", nil, "give every problem's spec `KEY=VALUE`, such as tolerance.rtol=0.01; the value is YAML; may be repeated")
 	f.String("device", "gpu", "gpu or cpu")
 	f.String("precision", "float32", "float32, float16, bfloat16 or float64")
 	f.String("baseline", "eager", "what is timed: eager or compile")
@@ -44,21 +49,36 @@ is 3 if the host or kbench kept some sample from being judged, and otherwise 0.`
 	f.String("image", "host", "as in a spec")
 	f.String("shrink", "", "reduce each problem's sizes until a call and its weights take about this `size`")
 	f.String("shard", "", "evaluate only part `I/N` of the problems")
-	f.Bool("resume", false, "skip the samples that already have a keep or reject")
+	f.Bool("resume", false, "skip the samples that already have a keep or reject with these keys and this --shrink")
 	_ = cmd.MarkFlagRequired("root")
 	cmd.Args = cobra.MatchAll(cmd.Args, func(cmd *cobra.Command, _ []string) error { return cmd.ValidateRequiredFlags() })
 	return cmd
 }
 
-func kernelBenchSettings(s settings) (kernelbench.Settings, error) {
-	settings := kernelbench.Settings{Keys: map[string]any{}}
-	for _, key := range []string{"device", "precision", "baseline", "oracle", "image"} {
+// keyFlags are short for --set with a spec's key of the same name.
+var keyFlags = []string{"device", "precision", "baseline", "oracle", "image"}
+
+func kernelBenchSettings(s settings) (settings kernelbench.Settings, err error) {
+	for _, key := range keyFlags {
 		if value := s.GetString(key); value != "" {
-			settings.Keys[key] = value
+			settings.SetText(key, value)
 		}
 	}
 	if _, err := os.Stat(s.GetString("image")); err == nil && s.GetString("image") != "host" {
-		settings.Keys["image"], _ = filepath.Abs(s.GetString("image"))
+		archive, err := filepath.Abs(s.GetString("image"))
+		if err != nil {
+			return settings, err
+		}
+		settings.SetText("image", archive)
+	}
+	for _, assignment := range repeatedFlag(s.cmd, "set") {
+		key, err := settings.Set(assignment)
+		if err != nil {
+			return settings, err
+		}
+		if slices.Contains(keyFlags, key) && s.cmd.Flags().Changed(key) {
+			return settings, fault.Usage("keep one of them", "--%s and --set %q set the same key", key, assignment)
+		}
 	}
 	size, err := policy.ParseSize(cmp.Or(s.GetString("shrink"), "0"))
 	if err != nil {
@@ -68,77 +88,159 @@ func kernelBenchSettings(s settings) (kernelbench.Settings, error) {
 	return settings, nil
 }
 
+// repeatedFlag returns the values as they were typed. Viper would read them as CSV, and lose an empty one.
+func repeatedFlag(cmd *cobra.Command, name string) []string {
+	return cmd.Flags().Lookup(name).Value.(interface{ GetSlice() []string }).GetSlice()
+}
+
+// kernelBenchRun is one use of the command, with its flags read.
+type kernelBenchRun struct {
+	dir      string
+	format   string
+	shard    candidate.Shard
+	settings kernelbench.Settings
+	levels   []kernelbench.Level
+}
+
+func newKernelBenchRun(s settings, dir string) (k kernelBenchRun, err error) {
+	k.dir = dir
+	if k.format, err = s.oneOf("format", report.PlainFormats); err != nil {
+		return k, err
+	}
+	if k.shard, err = candidate.ParseShard(s.GetString("shard")); err != nil {
+		return k, err
+	}
+	if k.settings, err = kernelBenchSettings(s); err != nil {
+		return k, err
+	}
+	choice, err := kernelbench.ParseChoice(s.GetString("level"), repeatedFlag(s.cmd, "problems"))
+	if err != nil {
+		return k, err
+	}
+	if k.levels, err = kernelbench.Find(dir, s.GetString("root"), choice); err != nil {
+		return k, err
+	}
+	if _, err := k.levels[0].Chosen[0].Spec(k.settings); err != nil { // all problems have the same keys
+		return k, err
+	}
+	return k, k.checkResultsFiles()
+}
+
+func (k kernelBenchRun) stores() string { return filepath.Join(k.dir, "kbench") }
+
+func (k kernelBenchRun) resultsFile(level kernelbench.Level) string {
+	if len(k.levels) > 1 {
+		return level.OwnResultsFile()
+	}
+	return kernelbench.ResultsFile
+}
+
+// checkResultsFiles keeps kbench from replacing what KernelBench's own evaluation wrote.
+func (k kernelBenchRun) checkResultsFiles() error {
+	if _, err := os.Stat(k.stores()); err == nil {
+		return nil
+	}
+	names := []string{kernelbench.ResultsFile} // a later run of one level would replace it
+	for _, level := range k.levels {
+		names = append(names, k.resultsFile(level))
+	}
+	for _, name := range names {
+		if _, err := os.Lstat(filepath.Join(k.dir, name)); err == nil {
+			return fault.Usage("move it away first", "%q already has an %s that kbench did not write", k.dir, name)
+		}
+	}
+	return nil
+}
+
+func (k kernelBenchRun) problemsOf(level kernelbench.Level) []kernelbench.Problem {
+	return slices.DeleteFunc(slices.Clone(level.Chosen), func(p kernelbench.Problem) bool { return !k.shard.Holds(p.Name) })
+}
+
 func runKernelBench(s settings, o run.Options, args []string) error {
-	runDir := args[0]
-	format, formatErr := s.oneOf("format", report.PlainFormats)
-	shard, shardErr := candidate.ParseShard(s.GetString("shard"))
-	settings, settingsErr := kernelBenchSettings(s)
-	problems, err := kernelbench.Find(runDir, s.GetString("root"), s.GetInt("level"))
-	if err := cmp.Or(formatErr, shardErr, settingsErr, err); err != nil {
-		return err
-	}
-	if _, err := problems[0].Spec(settings); err != nil {
-		return err
-	}
-	stores := filepath.Join(runDir, "kbench")
-	_, unseen := os.Stat(stores)
-	if _, err := os.Lstat(filepath.Join(runDir, kernelbench.ResultsFile)); err == nil && unseen != nil {
-		return fault.Usage("move it away first", "%q already has an %s that kbench did not write", runDir, kernelbench.ResultsFile)
-	}
-	level, _, _ := strings.Cut(problems[0].Name, "/")
-	o.OutDir = filepath.Join(stores, level+"-"+strings.Replace(shard.String(), "/", "-of-", 1))
-	stored, err := store.Open(o.OutDir, s.GetBool("resume"))
+	k, err := newKernelBenchRun(s, args[0])
 	if err != nil {
 		return err
 	}
-	problems = slices.DeleteFunc(problems, func(p kernelbench.Problem) bool { return !shard.Holds(p.Name) })
-	var names []string
-	for _, p := range problems {
-		names = append(names, p.Samples...)
-	}
-	writer := report.NewWriter(format, stdout{}, report.Style{Color: useColor(), Names: names})
-	var undecided error
-	err = withService(o, func(service *run.Service) error {
-		return service.EvaluateSuite(s.cmd.Context(), kernelbench.Suite(problems, settings), run.Output{Store: stored, Emit: func(r report.Record) error {
-			if r.Verdict == report.Error && r.Reason != report.SpecRefused && r.Reason != report.ReferenceFailed {
-				undecided = statusCannot
-			}
-			return o.Progress.Aside(func() error { return writer.Add(r) })
-		}})
-	})
-	writeErr, storeErr := writer.Close(), stored.Close()
-	if err := cmp.Or(err, writeErr, storeErr); err != nil {
+	undecided, err := k.evaluate(s.cmd.Context(), o, s.GetBool("resume"))
+	if err != nil {
 		return err
 	}
-	summary, err := writeEvalResults(s, runDir, level)
-	if format == "text" && err == nil {
-		err = printf("\n%s", summary)
-	} else if err == nil {
-		o.Progress.Note("%s", strings.TrimSpace(summary))
+	for _, level := range k.levels {
+		summary, err := k.writeResults(s.cmd.Context(), level)
+		if err != nil {
+			return err
+		}
+		if len(k.levels) > 1 {
+			summary = fmt.Sprintf("level %d, in %s:\n%s", level.Number, k.resultsFile(level), summary)
+		}
+		if k.format != "text" {
+			o.Progress.Note("%s", strings.TrimSpace(summary))
+		} else if err := printf("\n%s", summary); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(err, undecided)
+	if undecided {
+		return statusCannot
+	}
+	return nil
 }
 
-// writeEvalResults covers every shard so far. Whichever finishes last leaves the whole.
-func writeEvalResults(s settings, runDir, level string) (summary string, err error) {
-	dir, err := os.Open(filepath.Join(runDir, "kbench"))
-	if err == nil {
-		err = flock.Wait(s.cmd.Context(), dir, flock.Exclusive)
+// evaluate prints and stores the records. undecided means that the host or kbench kept a sample from being judged.
+func (k kernelBenchRun) evaluate(ctx context.Context, o run.Options, resume bool) (undecided bool, err error) {
+	// Every store is opened first, so that one which cannot be used is found before hours of work.
+	var stores []*store.Store
+	defer func() {
+		for _, stored := range stores {
+			err = cmp.Or(err, stored.Close())
+		}
+	}()
+	var names []string
+	for _, level := range k.levels {
+		stored, err := store.Open(level.Store(k.stores(), k.shard.String()), resume)
+		if err != nil {
+			return false, err
+		}
+		stores = append(stores, stored)
+		for _, p := range k.problemsOf(level) {
+			names = append(names, p.Samples...)
+		}
 	}
+	writer := report.NewWriter(k.format, stdout{}, report.Style{Color: useColor(), Names: names})
+	emit := func(r report.Record) error {
+		if r.Verdict == report.Error && r.Reason != report.SpecRefused && r.Reason != report.ReferenceFailed {
+			undecided = true
+		}
+		return o.Progress.Aside(func() error { return writer.Add(r) })
+	}
+	for i, level := range k.levels {
+		o.OutDir = level.Store(k.stores(), k.shard.String())
+		err = withService(o, func(service *run.Service) error {
+			return service.EvaluateSuite(ctx, kernelbench.Suite(k.problemsOf(level), k.settings), run.Output{Store: stores[i], Emit: emit})
+		})
+		if err != nil {
+			break
+		}
+	}
+	return undecided, cmp.Or(err, writer.Close())
+}
+
+// writeResults covers every shard so far. Whichever finishes last leaves the whole.
+func (k kernelBenchRun) writeResults(ctx context.Context, level kernelbench.Level) (summary string, err error) {
+	dir, err := os.Open(k.stores())
 	if err != nil {
 		return "", err
 	}
 	defer dir.Close()
-	shards, err := dir.Readdirnames(-1)
-	results := kernelbench.Results{}
-	for _, name := range slices.Sorted(slices.Values(shards)) {
-		if strings.HasPrefix(name, level+"-") && err == nil {
-			err = store.Each(filepath.Join(dir.Name(), name), results.Add)
-		}
-	}
-	text, jsonErr := results.JSON()
-	if err := cmp.Or(err, jsonErr); err != nil {
+	if err := flock.Wait(ctx, dir, flock.Exclusive); err != nil {
 		return "", err
 	}
-	return results.Summary(), owner.WriteFile(filepath.Join(runDir, kernelbench.ResultsFile), text)
+	results, err := level.Gather(k.stores(), k.settings)
+	if err != nil {
+		return "", err
+	}
+	text, err := results.JSON()
+	if err != nil {
+		return "", err
+	}
+	return results.Summary(), owner.WriteFile(filepath.Join(k.dir, k.resultsFile(level)), text)
 }

@@ -4,8 +4,6 @@ package kernelbench
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -13,27 +11,25 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/kbench-dev/kbench/internal/fault"
-	"github.com/kbench-dev/kbench/internal/language/python"
 	"github.com/kbench-dev/kbench/internal/run"
-	"github.com/kbench-dev/kbench/internal/spec"
 )
 
-var sampleName = regexp.MustCompile(`^level_(\d{1,6})_problem_(\d{1,6})_sample_(\d{1,6})_kernel\.py$`)
+var (
+	sampleName  = regexp.MustCompile(`^level_(\d{1,6})_problem_(\d{1,6})_sample_(\d{1,6})_kernel\.py$`)
+	problemName = regexp.MustCompile(`^((\d{1,6})_.*)\.py$`)
+)
 
 // sample is a candidate's place in a run.
 type sample struct{ level, problem, number int }
 
 func parseSample(path string) (s sample, ok bool) {
 	m := sampleName.FindStringSubmatch(filepath.Base(path))
-	for i, field := range []*int{&s.level, &s.problem, &s.number} {
-		if m != nil {
-			*field, _ = strconv.Atoi(m[i+1]) // the pattern admits only small numbers
-		}
+	if m == nil {
+		return s, false
 	}
-	return s, m != nil
+	return sample{smallNumber(m[1]), smallNumber(m[2]), smallNumber(m[3])}, true
 }
 
 // Problem is one problem file with its candidates.
@@ -43,72 +39,111 @@ type Problem struct {
 	Samples []string
 }
 
-// Find lists the problems of a run directory in order. level may be 0 if there is only one.
-func Find(runDir, root string, level int) ([]Problem, error) {
+// Level is one level of a KernelBench checkout.
+type Level struct {
+	Number int
+	Chosen []Problem // in order; each has samples
+
+	dir string
+	all map[int]Problem // every problem of the level, without samples
+}
+
+// Name is the level's folder in a checkout.
+func (l Level) Name() string { return fmt.Sprint("level", l.Number) }
+
+// Find lists, in order, the levels of a run directory that have chosen samples.
+func Find(runDir, root string, choice Choice) ([]Level, error) {
+	samples, err := findSamples(runDir)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(samples, func(level int, _ map[sample]string) bool { return !choice.holdsLevel(level) })
+	if len(samples) > 1 && !choice.namesLevels() {
+		return nil, fault.Usage("choose with --level, as eval_results.json has room for only one; with several, as in --level 1-3, each gets its own file",
+			"%q has candidates for %d levels", runDir, len(samples))
+	}
+	var levels []Level
+	for _, number := range slices.Sorted(maps.Keys(samples)) {
+		level, err := readLevel(root, number)
+		if err != nil {
+			return nil, err
+		}
+		if err := level.choose(samples[number], choice); err != nil {
+			return nil, err
+		}
+		levels = append(levels, level)
+	}
+	if err := choice.check(levels); err != nil {
+		return nil, err
+	}
+	levels = slices.DeleteFunc(levels, func(l Level) bool { return len(l.Chosen) == 0 })
+	if len(levels) == 0 {
+		return nil, fault.Usage("check --level and --problems against the files' names", "no candidates in %q are among those chosen", runDir)
+	}
+	return levels, nil
+}
+
+// findSamples returns the samples' paths, by level.
+func findSamples(runDir string) (map[int]map[sample]string, error) {
 	entries, err := os.ReadDir(runDir)
 	if err != nil {
 		return nil, fault.Usage("name a directory under KernelBench's runs/", "%w", err)
 	}
-	paths, levels := map[sample]string{}, map[int]bool{}
+	levels := map[int]map[sample]string{}
 	for _, entry := range entries {
-		if s, ok := parseSample(entry.Name()); ok && cmp.Or(level, s.level) == s.level {
-			paths[s], levels[s.level] = filepath.Join(runDir, entry.Name()), true
+		if s, ok := parseSample(entry.Name()); ok {
+			if levels[s.level] == nil {
+				levels[s.level] = map[sample]string{}
+			}
+			levels[s.level][s] = filepath.Join(runDir, entry.Name())
 		}
 	}
 	if len(levels) == 0 {
 		return nil, fault.Usage("they are named like level_1_problem_19_sample_0_kernel.py", "no candidates in %q", runDir)
 	}
-	if len(levels) > 1 {
-		return nil, fault.Usage("choose one with --level, as eval_results.json has room for only one", "%q has candidates for %d levels", runDir, len(levels))
+	return levels, nil
+}
+
+func readLevel(root string, number int) (l Level, err error) {
+	l = Level{Number: number, all: map[int]Problem{}}
+	if l.dir, err = filepath.Abs(filepath.Join(root, "KernelBench", l.Name())); err != nil {
+		return l, err
 	}
-	var problems []Problem
-	last := -1
-	for _, s := range slices.SortedFunc(maps.Keys(paths), func(a, b sample) int { return cmp.Or(a.problem-b.problem, a.number-b.number) }) {
-		if s.problem != last {
-			p, err := findProblem(root, s)
-			if err != nil {
-				return nil, err
-			}
-			problems, last = append(problems, p), s.problem
+	entries, err := os.ReadDir(l.dir)
+	if err != nil {
+		return l, fault.Usage(l.rootHint(), "cannot find the problems of level %d: %w", number, err)
+	}
+	for _, entry := range slices.Backward(entries) { // of two files with one number, the first stands
+		if m := problemName.FindStringSubmatch(entry.Name()); m != nil {
+			l.all[smallNumber(m[2])] = Problem{Name: l.Name() + "/" + m[1], File: filepath.Join(l.dir, entry.Name())}
 		}
-		p := &problems[len(problems)-1]
+	}
+	return l, nil
+}
+
+func (l Level) rootHint() string {
+	return "give --root a checkout of KernelBench, which holds KernelBench/" + l.Name()
+}
+
+// choose fills Chosen from the paths of the level's samples.
+func (l *Level) choose(paths map[sample]string, choice Choice) error {
+	inOrder := func(a, b sample) int { return cmp.Or(a.problem-b.problem, a.number-b.number) }
+	last := -1
+	for _, s := range slices.SortedFunc(maps.Keys(paths), inOrder) {
+		if !choice.holdsProblem(l.Number, s.problem) {
+			continue
+		}
+		if s.problem != last {
+			p, exists := l.all[s.problem]
+			if !exists {
+				return fault.Usage(l.rootHint(), "cannot find problem %d in %q: no file has that number", s.problem, l.dir)
+			}
+			l.Chosen, last = append(l.Chosen, p), s.problem
+		}
+		p := &l.Chosen[len(l.Chosen)-1]
 		p.Samples = append(p.Samples, paths[s])
 	}
-	return problems, nil
-}
-
-func findProblem(root string, s sample) (Problem, error) {
-	level := fmt.Sprint("level", s.level)
-	dir, err := filepath.Abs(filepath.Join(root, "KernelBench", level))
-	entries, readErr := os.ReadDir(dir)
-	name := regexp.MustCompile(fmt.Sprintf(`^(%d_.*)\.py$`, s.problem))
-	for _, entry := range entries {
-		if m := name.FindStringSubmatch(entry.Name()); m != nil {
-			return Problem{Name: level + "/" + m[1], File: filepath.Join(dir, entry.Name())}, nil
-		}
-	}
-	return Problem{}, fault.Usage("give --root a checkout of KernelBench, which holds KernelBench/"+level, "cannot find problem %d in %q: %w",
-		s.problem, dir, cmp.Or(err, readErr, errors.New("no file has that number")))
-}
-
-// Settings are the keys of the spec that every problem gets.
-type Settings struct {
-	Keys     map[string]any
-	ShrinkTo int64
-}
-
-// Spec returns the problem's spec, as if it lay beside the problem file.
-func (p Problem) Spec(settings Settings) (*spec.Spec, error) {
-	torch := python.Torch{ShrinkTo: settings.ShrinkTo}
-	keys := map[string]any{"version": 1, "language": torch.Syntax().Name, "name": p.Name, "reference": filepath.Base(p.File)}
-	maps.Copy(keys, settings.Keys)
-	text, err := json.Marshal(keys)
-	if err != nil {
-		return nil, err
-	}
-	// The comment makes the size part of the spec's hash.
-	text = fmt.Appendf(text, " # shrunk to %d", settings.ShrinkTo)
-	return spec.Parse(p.File, text, spec.Languages{torch})
+	return nil
 }
 
 // Suite yields each problem with its samples, as run.Service.EvaluateSuite takes them.

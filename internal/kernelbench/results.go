@@ -12,20 +12,30 @@ import (
 	"github.com/kbench-dev/kbench/internal/report"
 )
 
-// ResultsFile is what KernelBench's analysis reads, in the run directory.
-const ResultsFile = "eval_results.json"
+// Results is one level's records.
+type Results struct {
+	InLevel  int // how many problems the level has, with or without samples
+	Outdated int // how many problems have only records that do not count
 
-// Results holds records by problem and sample.
-type Results map[int]map[int]report.Record
+	records map[int]samples // by problem
+}
+
+// samples is one problem's records, by the sample's number.
+type samples map[int]report.Record
 
 // Add ignores a record whose candidate is not named as KernelBench's are.
-func (r Results) Add(record report.Record) {
-	if s, ok := parseSample(record.Candidate); ok {
-		if r[s.problem] == nil {
-			r[s.problem] = map[int]report.Record{}
-		}
-		r[s.problem][s.number] = record
+func (r *Results) Add(record report.Record) {
+	s, ok := parseSample(record.Candidate)
+	if !ok {
+		return
 	}
+	if r.records == nil {
+		r.records = map[int]samples{}
+	}
+	if r.records[s.problem] == nil {
+		r.records[s.problem] = samples{}
+	}
+	r.records[s.problem][s.number] = record
 }
 
 func isTrue(b *bool) bool { return b != nil && *b }
@@ -75,10 +85,10 @@ func newEntry(number int, r report.Record) entry {
 // JSON returns ResultsFile, with its problems in numeric order.
 func (r Results) JSON() ([]byte, error) {
 	var parts []string
-	for _, problem := range slices.Sorted(maps.Keys(r)) {
+	for _, problem := range slices.Sorted(maps.Keys(r.records)) {
 		var entries []entry
-		for _, number := range slices.Sorted(maps.Keys(r[problem])) {
-			entries = append(entries, newEntry(number, r[problem][number]))
+		for _, number := range slices.Sorted(maps.Keys(r.records[problem])) {
+			entries = append(entries, newEntry(number, r.records[problem][number]))
 		}
 		text, err := json.Marshal(entries)
 		if err != nil {
@@ -89,59 +99,4 @@ func (r Results) JSON() ([]byte, error) {
 	var out bytes.Buffer
 	err := json.Indent(&out, []byte("{"+strings.Join(parts, ",")+"}\n"), "", "  ")
 	return out.Bytes(), err
-}
-
-// passAt estimates the chance that at least one of k samples is correct, from n of which correct are.
-func passAt(k, n, correct int) float64 {
-	none := 1.0
-	for i := range k {
-		none *= float64(max(n-correct-i, 0)) / float64(n-i)
-	}
-	return 1 - none
-}
-
-// Summary returns the scores. A problem that kbench could not judge anything for is listed, and left out of them.
-func (r Results) Summary() string {
-	var out strings.Builder
-	var scored []map[int]report.Record
-	fewest := math.MaxInt
-	for _, problem := range slices.Sorted(maps.Keys(r)) {
-		samples := slices.Collect(maps.Values(r[problem]))
-		specFailed := func(s report.Record) bool {
-			return s.Reason == report.SpecRefused || s.Reason == report.ReferenceFailed
-		}
-		if i := slices.IndexFunc(samples, specFailed); i >= 0 && !slices.ContainsFunc(samples, func(s report.Record) bool { return isTrue(s.Correct) }) {
-			fmt.Fprintf(&out, "%s: %s: %s\n", samples[i].Reason, report.Plain(samples[i].Spec), report.Plain(samples[i].Message))
-			continue
-		}
-		scored, fewest = append(scored, r[problem]), min(fewest, len(samples))
-	}
-	fmt.Fprintf(&out, "%d of %d problems scored\n", len(scored), len(r))
-	mean := func(score func(samples map[int]report.Record) float64) (total float64) {
-		for _, samples := range scored {
-			total += score(samples) / float64(len(scored))
-		}
-		return total
-	}
-	for _, p := range []float64{0, 0.5, 0.8, 1, 1.5, 2} {
-		above := func(bound func(report.Record) *float64) float64 {
-			return mean(func(samples map[int]report.Record) float64 {
-				if first := samples[0]; isTrue(first.Correct) && *bound(first) > p {
-					return 1
-				}
-				return 0
-			})
-		}
-		fmt.Fprintf(&out, "fast_%-4g %.3f  (proved: %.3f)\n", p,
-			above(func(r report.Record) *float64 { return r.Speedup }), above(func(r report.Record) *float64 { return r.Low }))
-	}
-	for _, k := range slices.Compact(slices.Sorted(slices.Values([]int{1, 5, 10, 100, fewest}))) {
-		if k <= fewest && len(scored) > 0 {
-			fmt.Fprintf(&out, "pass@%-4d %.3f\n", k, mean(func(samples map[int]report.Record) float64 {
-				correct := slices.DeleteFunc(slices.Collect(maps.Values(samples)), func(s report.Record) bool { return !isTrue(s.Correct) })
-				return passAt(k, len(samples), len(correct))
-			}))
-		}
-	}
-	return out.String()
 }
