@@ -56,6 +56,9 @@ func newEntry(number int, r report.Record) entry {
 	}
 	e := entry{SampleID: number, Compiled: isTrue(r.Compiled), Correctness: isTrue(r.Correct), Runtime: -1, Stats: map[string]any{},
 		Metadata: map[string]any{"hardware": hardware, "device": device, "kbench_verdict": r.Verdict, "kbench_reason": r.Reason}}
+	if len(r.Shrunk) > 0 {
+		e.Metadata["kbench_shrunk"] = r.Shrunk[0] // the case whose times are given
+	}
 	switch {
 	case e.Correctness:
 		var times []float64

@@ -72,6 +72,8 @@ type Record struct {
 	Message      string  `json:"message"`
 	Compiled     *bool   `json:"compiled"`
 	Correct      *bool   `json:"correct"`
+	// Shrunk has the constants that --shrink changed, for each of the spec's cases.
+	Shrunk []map[string]json.RawMessage `json:"shrunk,omitempty"`
 	Estimate
 	MinSpeedup      float64  `json:"min_speedup"`
 	Timing          string   `json:"timing"`

@@ -57,6 +57,7 @@ func (p *Problem) Submit(ctx context.Context, c Candidate) *Evaluation {
 		select {
 		case <-p.tested:
 			p.excuseBuild(e)
+			e.record.Shrunk = p.shrunk
 		case <-ctx.Done():
 		}
 		// After a cancellation, the record may show that instead of the candidate.

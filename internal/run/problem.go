@@ -42,6 +42,7 @@ type Problem struct {
 	tested         chan struct{}
 	referenceBuild build.Result
 	verifierImage  string
+	shrunk         shrunkSizes
 	broken         *blame.Setback // the reference cannot work, so no candidate can be judged
 	failure        error          // no candidate gets a record
 }

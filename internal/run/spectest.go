@@ -122,6 +122,9 @@ func (p *Problem) testSpec(ctx context.Context, at *place, built <-chan struct{}
 	if described, err := p.describeOnGPU(ctx, at, shared); !described {
 		return err
 	}
+	if p.shrunk, err = readShrunk(shared); err != nil {
+		return &refusal{err, report.SpecRefused}
+	}
 	if !sizesKnown {
 		resolved, err := p.resolve(shared)
 		if err != nil {

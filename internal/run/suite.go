@@ -74,6 +74,7 @@ func (s *Service) startInSuite(ctx context.Context, batch Batch, out Output, add
 		if refused, ok := errors.AsType[*refusal](err); ok {
 			return out.deliverWithout(records, func(r *report.Record) {
 				r.Conclude(refused.reason, fault.Describe(refused))
+				r.Shrunk = p.shrunk
 				r.Runtime, r.Failure = p.terms.Policy.Runtime, &report.Failure{Stage: report.StageCheck}
 			})
 		}

@@ -38,8 +38,17 @@ func TestKernelBenchChoosesProblemsAndSetsKeys(t *testing.T) {
 	contains(t, "level 1's results", p.read("runs/r/eval_results_level_1.json"), `"correctness": true`, `"num_trials": 5`)
 	contains(t, "level 2's results", p.read("runs/r/eval_results_level_2.json"), `"compiled": false`)
 
+	if shrunk := records[1].Shrunk; len(shrunk) != 1 || len(shrunk[0]) != 0 {
+		t.Errorf("a problem that was small enough was shrunk to %s", shrunk)
+	}
+
 	// The verdict that the wide tolerance gave is not reused without it.
 	records, _ = evaluate("--problems", "1:1")
 	expect(t, records[0], report.WrongOutput)
 	contains(t, "the results", p.read("runs/r/eval_results.json"), `"correctness": false`)
+
+	// The message tells how many elements the workers really had.
+	n := string(records[0].Shrunk[0]["n"])
+	contains(t, "the message", records[0].Message, " of "+n+" elements")
+	contains(t, "the results", p.read("runs/r/eval_results.json"), `"kbench_shrunk"`, `"n": `+n)
 }
