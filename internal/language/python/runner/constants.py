@@ -49,6 +49,15 @@ def meaning(statement: ast.stmt) -> str:
     return f"{sorted(assigned(statement))} {ast.dump(value) if value else ''}"
 
 
+def data_in(module: types.ModuleType) -> dict[str, Any]:
+    """A module's names, but for its functions, classes and imports."""
+    return {
+        name: value
+        for name, value in vars(module).items()
+        if not name.startswith("__") and not callable(value) and not isinstance(value, types.ModuleType)
+    }
+
+
 class Candidate:
     """A candidate's module, whose copies of the reference's constants have the values of the current case.
 
@@ -56,32 +65,31 @@ class Candidate:
     """
 
     def __init__(self, path: str, reference: str, names: types.ModuleType) -> None:
+        self.path, self.inherited, self.current = path, names, names
+        self.data = {id(names): data_in(names)}  # by each case's problem, as it was imported
         originals = {meaning(statement) for statement in ast.parse(reference).body if assigned(statement)}
-        tree = ast.parse(problem.read(path), path)
-        self.followed = {name for name, value in vars(names).items() if is_size(value) and not name.startswith("__")}
-        self.own: list[ast.stmt] = []
+        sizes = {name for name, value in data_in(names).items() if is_size(value)}
         body = []
-        for statement in tree.body:
+        for statement in ast.parse(problem.read(path), path).body:
             targets = assigned(statement)
-            if targets and targets <= self.followed and meaning(statement) in originals:
-                continue  # the module starts with the problem's values
-            body.append(statement)
-            if targets:
-                self.followed -= targets
-                self.own.append(statement)
-        self.path, self.names = path, names
+            if not targets or not targets <= sizes or meaning(statement) not in originals:
+                body.append(statement)  # for the others, the module starts with the problem's values
+                sizes -= targets
+        self.assignments = [statement for statement in body if assigned(statement)]
         self.module = problem.load_candidate(path, names, ast.Module(body, []))
+        self.own = {name for statement in self.assignments for name in assigned(statement)}
 
     def follow(self, names: types.ModuleType) -> None:
-        """Take another case's sizes, and work out again the sizes that the candidate derives from them."""
-        if names is self.names:
+        """Take another case's constants, and work out again the sizes that the candidate derives from them."""
+        if names is self.current:
             return
-        mine, old, new = vars(self.module), vars(self.names), vars(names)
-        changed = {name for name in self.followed if name in new and mine.get(name) is old.get(name)}
+        mine, old, new = vars(self.module), self.data[id(self.current)], self.data.setdefault(id(names), data_in(names))
+        vars(self.inherited).update(new)  # for the methods that it takes from Model
+        changed = {name for name in new.keys() - self.own if mine.get(name) is old.get(name)}
         mine.update({name: new[name] for name in changed})
-        for statement in self.own:
+        for statement in self.assignments:
             reads_changed = any(isinstance(node, ast.Name) and node.id in changed for node in ast.walk(statement))
             if reads_changed and all(is_size(mine.get(name)) for name in assigned(statement)):
                 exec(compile(ast.Module([statement], []), self.path, "exec", dont_inherit=True), mine)
                 changed |= assigned(statement)
-        self.names = names
+        self.current = names

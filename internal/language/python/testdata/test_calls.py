@@ -1,4 +1,4 @@
-"""What the runner learns of a call, and what it makes of inputs and results. It needs torch, and the runner on PYTHONPATH."""
+"""What the runner learns of a call, and makes of inputs and results. It needs torch, and the runner on PYTHONPATH."""
 
 import pathlib
 import tempfile
@@ -60,7 +60,7 @@ class Trials(unittest.TestCase):
         self.assertEqual(case["casts"], ["input1 from float16 to float32"])
         as_given = traced("return x + y", inputs, precision="as_given")
         self.assertEqual(([form["dtype"] for form in as_given["inputs"]], as_given["casts"]), (["float32", "float16"], []))
-        with self.assertRaisesRegex(RuntimeError, "precision: as_given"):
+        with self.assertRaisesRegex(AssertionError, "precision: as_given"):
             traced("assert y.dtype == torch.half; return x", inputs)
 
     def test_training_is_false_only_where_it_means_nothing_but_dropout(self):
@@ -136,7 +136,8 @@ class Constants(unittest.TestCase):
             path = pathlib.Path(folder, "kernel.py")
             path.write_text("rows: int = 64\ntile = 32\nhalf = rows // 2\nModelNew = None\n")
             candidate = constants.Candidate(str(path), reference, cases[0])
-        for case in (*cases, cases[0]):
-            candidate.follow(case)
+        for index, rows in [(0, 8), (1, 10), (0, 8)]:
+            candidate.follow(cases[index])
             mine = candidate.module
-            self.assertEqual((mine.rows, mine.shape, mine.half, mine.tile), (case.rows, case.shape, case.rows // 2, 32))
+            self.assertEqual((mine.rows, mine.shape, mine.half, mine.tile), (rows, (rows, 2), rows // 2, 32))
+            self.assertEqual(cases[0].rows, rows)  # which is what inherited methods read
