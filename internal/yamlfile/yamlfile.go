@@ -67,7 +67,9 @@ func Parse(file string, data []byte) (Node, error) {
 	if err == nil {
 		err = decoder.Decode(&extra)
 		if errors.Is(err, io.EOF) || err == nil && extra.Content[0].Tag == "!!null" {
-			return (&document{file: file}).wrap(root.Content[0], ""), nil
+			top := (&document{file: file}).wrap(root.Content[0], "")
+			top.checkExpansion()
+			return top, top.Err()
 		}
 	}
 	if err == nil {
