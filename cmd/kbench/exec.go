@@ -55,7 +55,8 @@ func runCommand(s settings, o run.Options, args []string) error {
 		return err
 	}
 	o.OutDir = s.GetString("out")
-	command := environment.Command{Args: args, Stdout: os.Stdout, Stderr: os.Stderr, Workspace: s.GetString("workspace"), Collect: s.paths("collect")}
+	// The streams keep what a slow reader has not taken, so that it cannot prolong the lease. limits.run.log bounds that.
+	command := environment.Command{Args: args, Stdout: standardOutput, Stderr: standardError, Workspace: s.GetString("workspace"), Collect: s.paths("collect")}
 	if command.Env, err = commandEnv(s.cmd); err != nil {
 		return err
 	}

@@ -34,10 +34,10 @@ func (w *stepWriter) Add(r report.Record) error {
 // Close only warns if the step's files cannot be written: the verdicts stand all the same.
 func (w *stepWriter) Close() error {
 	closeErr := w.Writer.Close()
-	step := report.GitHub{Log: os.Stderr, Summary: os.Getenv("GITHUB_STEP_SUMMARY"),
+	step := report.GitHub{Log: standardError, Summary: os.Getenv("GITHUB_STEP_SUMMARY"),
 		Output: os.Getenv("GITHUB_OUTPUT"), Workspace: os.Getenv("GITHUB_WORKSPACE")}
 	if err := step.Publish(w.records); err != nil {
-		fmt.Fprintln(os.Stderr, "warning: cannot write to the workflow step: "+report.Plain(err.Error()))
+		_, _ = fmt.Fprintln(standardError, "warning: cannot write to the workflow step: "+report.Plain(err.Error()))
 	}
 	return closeErr
 }

@@ -29,7 +29,11 @@ const (
 
 func (s status) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-func main() { os.Exit(exitStatus(dispatch(os.Args[1:]))) }
+func main() {
+	code := exitStatus(dispatch(os.Args[1:]))
+	_ = standardError.flush() // there is nowhere left to say that it failed
+	os.Exit(code)
+}
 
 // dispatch picks one of the binary's roles. All but the command line are started by kbench itself.
 func dispatch(args []string) error {
@@ -49,6 +53,7 @@ func dispatch(args []string) error {
 	}
 	ctx := cancelOnSignal()
 	err := execute(ctx, args)
+	_, _ = standardOutput.flush(), standardError.flush() // a signal may come only now, while nobody reads them
 	return cmp.Or(context.Cause(ctx), err)
 }
 
@@ -62,7 +67,10 @@ func cancelOnSignal() context.Context {
 		signal.Notify(signals, syscall.SIGHUP)
 	}
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed pipe becomes an ordinary write error
-	go func() { cancel(status(128 + (<-signals).(syscall.Signal))) }()
+	go func() {
+		cancel(status(128 + (<-signals).(syscall.Signal)))
+		close(signalled)
+	}()
 	return ctx
 }
 
@@ -73,9 +81,9 @@ func exitStatus(err error) int {
 	if errors.Is(err, errReaderGone) {
 		return 128 + int(syscall.SIGPIPE)
 	}
-	fmt.Fprintln(os.Stderr, "kbench: "+report.PlainLines(err.Error()))
+	_, _ = fmt.Fprintln(standardError, "kbench: "+report.PlainLines(err.Error()))
 	if hint := fault.Hint(err); hint != "" {
-		fmt.Fprintln(os.Stderr, "  fix: "+report.Plain(hint))
+		_, _ = fmt.Fprintln(standardError, "  fix: "+report.Plain(hint))
 	}
 	if fault.IsUsage(err) {
 		return int(statusUsage)

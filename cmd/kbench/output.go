@@ -14,15 +14,25 @@ import (
 // errReaderGone ends a command quietly, as after `kbench run | head -1`.
 var errReaderGone = errors.New("standard output is closed")
 
-// stdout is standard output, with its errors explained.
+// The standard streams of the command line. kbench's other roles do not use them.
+var (
+	signalled      = make(chan struct{}) // closed by the first signal
+	standardOutput = newStream(os.Stdout, signalled)
+	standardError  = newStream(os.Stderr, signalled)
+)
+
+// stdout is standard output, with its errors explained. It waits for its reader, so no lease may depend on it.
 type stdout struct{}
 
 func (stdout) Write(p []byte) (int, error) {
-	n, err := os.Stdout.Write(p)
-	if errors.Is(err, syscall.EPIPE) {
-		err = errReaderGone
+	_, _ = standardOutput.Write(p) // flush returns its error too
+	switch err := standardOutput.flush(); {
+	case errors.Is(err, syscall.EPIPE):
+		return 0, errReaderGone
+	case err != nil:
+		return 0, err
 	}
-	return n, err
+	return len(p), nil
 }
 
 func printf(format string, args ...any) error {
@@ -45,5 +55,5 @@ func terminalWidth(f *os.File) int {
 func useColor() bool { return terminalWidth(os.Stdout) > 0 && os.Getenv("NO_COLOR") == "" }
 
 func newProgress(quiet bool) *report.Progress {
-	return report.NewProgress(os.Stderr, terminalWidth(os.Stderr), quiet)
+	return report.NewProgress(&lossy{stream: standardError}, terminalWidth(os.Stderr), quiet)
 }
