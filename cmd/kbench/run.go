@@ -56,7 +56,7 @@ func newRun() *cobra.Command {
 	addShardFlag(cmd)
 	addGitHubFlag(cmd)
 	cmd.Flags().String("out", "", "store results.jsonl and run.json in `dir`")
-	cmd.Flags().Bool("resume", false, "skip the candidates that --out already has a keep or reject for")
+	cmd.Flags().Bool("resume", false, "skip the candidates that --out already has a keep or reject for, under the same settings")
 	cmd.Flags().String("require", "any", "what must be kept for status 0: any, all or nothing")
 	cmd.Flags().String("seed", "", "replay the inputs of a record's seed (64 `hex` digits)")
 	choices(cmd, "require", report.Requirements...)

@@ -1,6 +1,7 @@
 package candidate
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,13 +23,64 @@ func TestFind(t *testing.T) {
 	if err := set.Write(".", os.Getuid()); err != nil {
 		t.Fatal(err)
 	}
-	found, skipped, err := c.Find([]string{"c/", "./c/a.c", "c/dir", "c/notes.txt"})
-	if err != nil || !slices.Equal(found, []string{"c/a.c", "c/b.c", "c/dir", "c/notes.txt"}) || !slices.Equal(skipped, []string{"c/empty", "c/notes.txt"}) {
-		t.Error(found, skipped, err)
+	found, err := c.Find([]string{"c/", "./c/a.c", "c/dir", "c/notes.txt"})
+	if err != nil || !slices.Equal(found.Paths, []string{"c/a.c", "c/b.c", "c/dir", "c/notes.txt"}) ||
+		!slices.Equal(found.Skipped, []string{"c/empty", "c/notes.txt"}) || !slices.Equal(found.Bundled, []string{"c/dir"}) {
+		t.Error(found, err)
 	}
 	for _, path := range []string{"absent", "c/empty"} {
-		if _, _, err := c.Find([]string{path}); !fault.IsUsage(err) {
+		if _, err := c.Find([]string{path}); !fault.IsUsage(err) {
 			t.Errorf("%s: %v", path, err)
+		}
+	}
+}
+
+func write(t *testing.T, names ...string) {
+	t.Helper()
+	set := files.Set{}
+	for _, name := range names {
+		set[name] = files.File{Data: []byte("int a;")}
+	}
+	if err := set.Write(".", os.Getuid()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAFolderThatLacksItsSourceIsABadCandidate(t *testing.T) {
+	t.Chdir(t.TempDir())
+	attempts := []string{"a/solution.c", "b/Kernel.C", "c/kernel.c.txt", "d/src/kernel.c", "e/answer.cpp", "f/README.md", "g/.keep"}
+	write(t, attempts...)
+	write(t, "include/kernel/util.h", "logs/1.log", "out/shard-1/results.jsonl", "venv/.cache/x.py", "venv/config")
+	found, err := c.Find([]string{"."})
+	if err != nil || strings.Join(found.Paths, "") != "abcdefg" || !slices.Equal(found.Skipped, []string{"include", "logs", "out", "venv"}) {
+		t.Fatal(found, err)
+	}
+	for i, dir := range found.Paths {
+		_, err := c.Read(dir)
+		if err == nil || !strings.Contains(err.Error(), "has no kernel.c") || strings.Contains(err.Error(), `"`+attempts[i][2:]) != (i < 5) {
+			t.Errorf("%s: %v", dir, err)
+		}
+	}
+}
+
+func TestOnlyASourceThatHidesCandidatesIsNoted(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "files/kernel.c", "files/v2.c", "folders/kernel.c", "folders/v2/kernel.c", "one/kernel.c", "one/util.h", "list/a/kernel.c", "list/a/util.c")
+	if found, err := c.Find([]string{"files", "folders", "one", "list"}); err != nil || !slices.Equal(found.Bundled, []string{"files", "folders"}) {
+		t.Error(found, err)
+	}
+}
+
+func TestLongNamesAreTheCandidatesFault(t *testing.T) {
+	t.Chdir(t.TempDir())
+	long := strings.Repeat("d", 200)
+	write(t, "deep/kernel.c", "deep/"+strings.Repeat(long+"/", 11)+"x.h", "fine/kernel.c", "fine/"+strings.Repeat(long+"/", 9)+"x.c", "many/kernel.c")
+	for i := range 300 {
+		write(t, fmt.Sprint("many/", long, i, ".c"), fmt.Sprint("fine/", long, i, ".h"))
+	}
+	for dir, want := range map[string]string{"deep": "the limit is 2048", "many": "bytes together", "fine": "<nil>"} {
+		if _, err := c.Read(dir); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: %v", dir, err)
 		}
 	}
 }

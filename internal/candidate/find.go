@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"io/fs"
 	"iter"
 	"os"
 	"path/filepath"
@@ -21,52 +22,104 @@ type Layout struct {
 	Extensions []string // of single-file candidates found in a directory
 }
 
-// Find expands paths into candidates, in order and without repeats. skipped lists
-// the entries passed over that the user might have expected to count.
-func (l Layout) Find(paths []string) (found, skipped []string, err error) {
-	seen := map[string]bool{}
-	for _, path := range paths {
-		if _, err := os.Lstat(path); err != nil {
-			return nil, nil, fault.Usage("name a source file, a directory that holds "+l.Source+", or a directory of those",
-				"no candidates at %q: %w", path, errors.Unwrap(err))
-		}
-		inside, ignored, err := l.expand(filepath.Clean(path))
-		if err != nil {
-			return nil, nil, err
-		}
-		skipped = append(skipped, ignored...)
-		for _, candidate := range inside {
-			if absolute, _ := filepath.Abs(candidate); !seen[absolute] {
-				seen[absolute], found = true, append(found, candidate)
-			}
-		}
-	}
-	if len(found) == 0 {
-		return nil, nil, fault.Usage("add "+strings.Join(l.Extensions, " or ")+" files, or directories that hold "+l.Source,
-			"no candidates in %q", strings.Join(paths, ", "))
-	}
-	return found, skipped, nil
+// Found is what some paths expand to.
+type Found struct {
+	Paths   []string // the candidates, in order and without repeats
+	Skipped []string // the entries passed over that the user might have expected to count
+	// Bundled is the folders that were taken as one candidate, although they hold what could be several.
+	Bundled []string
 }
 
-func (l Layout) expand(path string) (found, skipped []string, err error) {
-	if info, statErr := os.Stat(path); statErr != nil || !info.IsDir() || l.holdsSource(path) {
-		return []string{path}, nil, nil //nolint:nilerr // Read says what is wrong with it, if anything
-	}
-	entries, err := os.ReadDir(path)
-	if err != nil {
-		return nil, nil, fault.Usage("check its permissions", "%w", err)
-	}
-	for _, entry := range entries {
-		child := filepath.Join(path, entry.Name())
-		switch {
-		case isClutter(entry.Name()):
-		case l.holdsSource(child), !entry.IsDir() && slices.Contains(l.Extensions, filepath.Ext(child)):
-			found = append(found, child)
-		default:
-			skipped = append(skipped, child)
+// Find expands paths into candidates.
+func (l Layout) Find(paths []string) (Found, error) {
+	var found Found
+	for _, path := range paths {
+		if _, err := os.Lstat(path); err != nil {
+			return Found{}, fault.Usage("name a source file, a directory that holds "+l.Source+", or a directory of those",
+				"no candidates at %q: %w", path, errors.Unwrap(err))
+		}
+		if err := l.expand(filepath.Clean(path), &found); err != nil {
+			return Found{}, err
 		}
 	}
-	return found, skipped, nil
+	if len(found.Paths) == 0 {
+		return Found{}, fault.Usage("add "+strings.Join(l.Extensions, " or ")+" files, or directories that hold "+l.Source,
+			"no candidates in %q", strings.Join(paths, ", "))
+	}
+	seen := map[string]bool{}
+	found.Paths = slices.DeleteFunc(found.Paths, func(path string) bool {
+		absolute, _ := filepath.Abs(path)
+		repeated := seen[absolute]
+		seen[absolute] = true
+		return repeated
+	})
+	return found, nil
+}
+
+func (l Layout) expand(path string, found *Found) error {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		found.Paths = append(found.Paths, path)
+		return nil //nolint:nilerr // Read says what is wrong with it, if anything
+	}
+	entries, err := os.ReadDir(path)
+	entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return isClutter(entry.Name()) })
+	if l.holdsSource(path) {
+		found.Paths = append(found.Paths, path)
+		if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() != l.Source && l.isCandidate(path, entry) }) {
+			found.Bundled = append(found.Bundled, path)
+		}
+		return nil
+	}
+	if err != nil {
+		return fault.Usage("check its permissions", "%w", err)
+	}
+	for _, entry := range entries {
+		if child := filepath.Join(path, entry.Name()); l.isCandidate(path, entry) || entry.IsDir() && l.isFailedAttempt(child) {
+			found.Paths = append(found.Paths, child)
+		} else {
+			found.Skipped = append(found.Skipped, child)
+		}
+	}
+	return nil
+}
+
+func (l Layout) isCandidate(dir string, entry fs.DirEntry) bool {
+	return l.holdsSource(filepath.Join(dir, entry.Name())) || !entry.IsDir() && slices.Contains(l.Extensions, filepath.Ext(entry.Name()))
+}
+
+// isFailedAttempt tells a folder that was meant as a candidate, and lacks the source, from
+// one of headers, data, logs or results. It is empty, or it holds code under another name.
+func (l Layout) isFailedAttempt(dir string) bool {
+	misnamed, holdsFiles := l.misnamedSource(dir)
+	return misnamed != "" || !holdsFiles
+}
+
+// What an agent that mistakes the language might write. Headers are left out.
+var codeExtensions = []string{".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".hip", ".py", ".rs", ".go", ".f", ".f90"}
+
+// misnamedSource returns the first file under dir that may have been meant as the source, or "".
+func (l Layout) misnamedSource(dir string) (name string, holdsFiles bool) {
+	visits := 0
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		visits++
+		switch {
+		case err != nil || visits > MaxFiles:
+			return fs.SkipAll
+		case path != dir && entry.IsDir() && isClutter(entry.Name()):
+			return fs.SkipDir
+		case entry.IsDir() || isClutter(entry.Name()):
+			return nil
+		}
+		holdsFiles = true
+		extension := strings.ToLower(filepath.Ext(path))
+		if slices.Contains(l.Extensions, extension) || slices.Contains(codeExtensions, extension) ||
+			stemOf(entry.Name()) == stemOf(l.Source) && filepath.Dir(path) == filepath.Clean(dir) {
+			name, _ = filepath.Rel(dir, path)
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return name, holdsFiles
 }
 
 func (l Layout) holdsSource(dir string) bool {
@@ -74,8 +127,13 @@ func (l Layout) holdsSource(dir string) bool {
 	return err == nil
 }
 
-func isClutter(name string) bool {
+func stemOf(name string) string {
 	stem, _, _ := strings.Cut(strings.ToLower(name), ".")
+	return stem
+}
+
+func isClutter(name string) bool {
+	stem := stemOf(name)
 	return stem == "" || stem == "readme" || stem == "__pycache__"
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -20,6 +21,10 @@ import (
 const (
 	MaxBytes = 16 << 20
 	MaxFiles = 1024
+	// A path must still fit Linux's 4096 bytes once it is under a task's workspace.
+	maxPathBytes = 2048
+	// A build's script names each source file, up to twice, and is one argument of at most 128 KiB.
+	maxSourceNameBytes = 48 << 10
 )
 
 const byteOrderMark = "\uFEFF"
@@ -41,12 +46,18 @@ func (l Layout) Read(path string) (Source, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		s.Main = filepath.Join(path, l.Source)
 		if !l.holdsSource(path) {
+			if misnamed, _ := l.misnamedSource(path); misnamed != "" {
+				return s, fmt.Errorf("the directory has no %s; if %.200q is the source, give it that name", l.Source, misnamed)
+			}
 			return s, fmt.Errorf("the directory has no %s", l.Source)
 		}
 		if s.Files, err = reader.Tree(path); err != nil {
 			return s, err
 		}
 		s.SHA256 = s.Files.Hash()
+		if err := l.checkNames(s.Files); err != nil {
+			return s, err
+		}
 	} else {
 		file, err := reader.File(path)
 		if err != nil {
@@ -65,6 +76,23 @@ func (l Layout) Read(path string) (Source, error) {
 	}
 	s.Files[l.Source] = files.File{Data: text, Executable: main.Executable}
 	return s, err
+}
+
+// checkNames finds what would otherwise fail on the host, and so be taken for the host's fault.
+func (l Layout) checkNames(set files.Set) error {
+	total := 0
+	for _, name := range set.Names() {
+		if len(name) > maxPathBytes {
+			return fmt.Errorf("the path that starts with %.60q has %d bytes, and the limit is %d", name, len(name), maxPathBytes)
+		}
+		if slices.Contains(l.Extensions, path.Ext(name)) {
+			total += len(name) + 3*strings.Count(name, "'") // as the shell needs it quoted
+		}
+	}
+	if total > maxSourceNameBytes {
+		return fmt.Errorf("the paths of its source files have %d bytes together, and the limit is %d", total, maxSourceNameBytes)
+	}
+	return nil
 }
 
 func skipInside(name string, _ bool) bool {

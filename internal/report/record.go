@@ -61,9 +61,13 @@ func (r Reason) Verdict() Verdict {
 
 // Record is the result for one candidate. What was not measured is null.
 type Record struct {
-	Schema       int     `json:"schema"`
-	Spec         string  `json:"spec"`
-	SpecSHA256   string  `json:"spec_sha256"`
+	Schema     int    `json:"schema"`
+	Spec       string `json:"spec"`
+	SpecSHA256 string `json:"spec_sha256"`
+	// Records of older versions of kbench have neither of these two.
+	Fingerprint Fingerprint `json:"fingerprint,omitempty"`
+	Batch       string      `json:"batch,omitempty"` // the same in all that one run made for one spec
+
 	Candidate    string  `json:"candidate"`
 	SourceSHA256 *string `json:"source_sha256"`
 	Seed         *string `json:"seed"`
@@ -84,6 +88,20 @@ type Record struct {
 	Stages          Stages   `json:"stage_ns"`
 	PeakMemoryBytes *int64   `json:"peak_memory_bytes"`
 }
+
+// Fingerprint is a hash of all that can change a verdict, besides the candidate. Its halves
+// are apart because shards on different machines agree in the first, and may not in the second.
+type Fingerprint string
+
+const halfFingerprint = 32
+
+// NewFingerprint joins two hashes in hexadecimal: of the user's problem, and of the conditions under which it is judged.
+func NewFingerprint(problem, conditions string) Fingerprint {
+	return Fingerprint(problem[:halfFingerprint] + conditions[:halfFingerprint])
+}
+
+// Problem returns the first half.
+func (f Fingerprint) Problem() string { return string(f[:min(len(f), halfFingerprint)]) }
 
 // GPU is the device on which a candidate ran.
 type GPU struct {

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/fault"
@@ -43,11 +44,14 @@ func FindBatch(s *spec.Spec, paths []string, stdin io.Reader, progress *report.P
 	case len(paths) == 0:
 		paths = []string{s.Candidates}
 	}
-	found, skipped, err := language.Of(s).Layout(s).Find(paths)
-	if len(skipped) > 0 {
-		progress.Note("skipping what is not a candidate: %s", report.Plain(report.Clip(strings.Join(skipped, ", "), 200)))
+	found, err := language.Of(s).Layout(s).Find(paths)
+	if n := len(found.Skipped); n > 0 {
+		progress.Note("skipping what is not a candidate (%d in all): %s", n, report.Plain(report.Clip(strings.Join(found.Skipped, ", "), 200)))
 	}
-	return Batch{Spec: s, Paths: slices.Values(found), Names: found, Roots: paths}, err
+	for _, dir := range found.Bundled {
+		progress.Note("note: %s holds %s, so all of it is one candidate; to judge what is in it one by one, name each", report.Plain(dir), s.Source)
+	}
+	return Batch{Spec: s, Paths: slices.Values(found.Paths), Names: found.Paths, Roots: paths}, err
 }
 
 // Evaluate gives each candidate its verdict. A spec that fails its own test gives an error and no records.
@@ -85,16 +89,38 @@ func (p *Problem) announce(ctx context.Context, out Output) error {
 	if out.Store == nil {
 		return nil
 	}
-	return out.Store.Describe(p.describe(context.WithoutCancel(ctx)))
+	p.warnOfOldVerdicts(out.Store)
+	conditions := p.describe(context.WithoutCancel(ctx))
+	conditions.Fingerprint = p.fingerprint
+	return out.Store.Describe(conditions)
+}
+
+func (p *Problem) warnOfOldVerdicts(stored *store.Store) {
+	if n := stored.Unfingerprinted(p.spec.Name, p.specHash); n > 0 {
+		p.service.options.Progress.Note("warning: %d stored verdicts on %s have no fingerprint, so they stand even if the policy, the toolchain or the "+
+			"verifier has changed; choose another --out to judge them again", n, report.Plain(p.spec.Name))
+	}
 }
 
 // submitAll adds a step for each candidate, until there are no more or the problem has failed.
 func (p *Problem) submitAll(ctx context.Context, batch Batch, out Output, add func(step)) {
 	number := 0
+	var delivered atomic.Int64
 	for path := range interruptible(p.abandoned, batch.Paths) {
 		number++
 		e := p.Submit(ctx, Candidate{Path: path, Position: position(number, len(batch.Names)), Seed: batch.Seed, Earlier: out.Store})
-		add(func() error { return out.deliver(ctx, e) })
+		earlier, held := int64(number-1), make(chan struct{})
+		p.working.Go(func() {
+			defer close(held)
+			if r, err := e.Wait(); err == nil && !e.resumed && delivered.Load() < earlier {
+				out.hold(r)
+			}
+		})
+		add(func() error {
+			<-held
+			defer delivered.Add(1)
+			return out.deliver(ctx, e)
+		})
 	}
 }
 
@@ -102,6 +128,13 @@ func (p *Problem) submitAll(ctx context.Context, batch Batch, out Output, add fu
 func (p *Problem) finish() {
 	p.working.Wait()
 	p.Close()
+}
+
+// hold saves a record that waits for an earlier one from `kill -9`. A source that was never built costs nothing to judge again.
+func (out Output) hold(r report.Record) {
+	if out.Store != nil && r.Stages.Build != nil {
+		out.Store.Hold(r)
+	}
 }
 
 func (out Output) deliver(ctx context.Context, e *Evaluation) error {

@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"os"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/lane"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
@@ -28,8 +30,11 @@ type Problem struct {
 	plan      language.Plan
 	toolchain string // changes when the compilers, headers or libraries do
 	specHash  string
-	builder   *build.Builder
-	target    *lane.Target // nil if the candidates are only to be built
+	// The fingerprint is "" if the candidates are only to be built.
+	fingerprint report.Fingerprint
+	batch       string // tells this problem's records from those of other runs
+	builder     *build.Builder
+	target      *lane.Target // nil if the candidates are only to be built
 
 	// abandoned is done once the problem has failed, or is being closed.
 	abandoned context.Context
@@ -52,8 +57,20 @@ func (s *Service) Load(ctx context.Context, evalSpec *spec.Spec, private []strin
 	return s.load(ctx, evalSpec, private, true)
 }
 
-func (s *Service) load(ctx context.Context, evalSpec *spec.Spec, private []string, timed bool) (_ *Problem, err error) {
-	p := &Problem{service: s, spec: evalSpec, runnerKnown: make(chan struct{}), tested: make(chan struct{})}
+func (s *Service) load(ctx context.Context, evalSpec *spec.Spec, private []string, timed bool) (*Problem, error) {
+	p, err := s.prepare(ctx, evalSpec, private, timed)
+	if err == nil {
+		err = p.start(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// prepare goes as far as a problem's plan and fingerprint. Until it is started, the problem needs no Close.
+func (s *Service) prepare(ctx context.Context, evalSpec *spec.Spec, private []string, timed bool) (_ *Problem, err error) {
+	p := &Problem{service: s, spec: evalSpec, batch: rand.Text(), runnerKnown: make(chan struct{}), tested: make(chan struct{})}
 	// What needs no root comes first, so that a user who lacks it still learns what else is wrong.
 	request := RequestOf(evalSpec)
 	request.Floor, request.Private = language.Of(evalSpec).Floor(), slices.Concat(private, request.Private)
@@ -76,18 +93,25 @@ func (s *Service) load(ctx context.Context, evalSpec *spec.Spec, private []strin
 		return nil, err
 	}
 	if timed {
+		p.fingerprint, err = p.takeFingerprint(ctx)
+	}
+	return p, err
+}
+
+func (p *Problem) start(ctx context.Context) error {
+	if p.target != nil {
 		err := p.target.Open(lane.Config{
-			Sandbox: p.scope.workers, Workers: p.plan.Workers, Source: evalSpec.Source, Reference: p.reference,
-			Checker: evalSpec.Checker.Command, CheckerImage: evalSpec.Checker.Image,
+			Sandbox: p.scope.workers, Workers: p.plan.Workers, Source: p.spec.Source, Reference: p.reference,
+			Checker: p.spec.Checker.Command, CheckerImage: p.spec.Checker.Image,
 		})
 		if err != nil {
 			p.target.Close()
-			return nil, err
+			return err
 		}
 	}
 	p.abandoned, p.abandon = context.WithCancelCause(ctx)
 	p.startTest()
-	return p, nil
+	return nil
 }
 
 func (p *Problem) planBuilds() error {

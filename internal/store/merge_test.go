@@ -21,6 +21,13 @@ func of(spec, hash, name string) string {
 	return strings.Replace(line(name, report.Faster), `"spec":"s","spec_sha256":""`, fmt.Sprintf(`"spec":%q,"spec_sha256":%q`, spec, hash), 1)
 }
 
+func under(problem, conditions, name string) string {
+	r := record(name, report.Faster)
+	r.Fingerprint = report.NewFingerprint(strings.Repeat(problem, 64), strings.Repeat(conditions, 64))
+	text, _ := report.Marshal(r)
+	return string(text)
+}
+
 func TestMerge(t *testing.T) {
 	kept, crashed, failed := line("a", report.Faster), line("a", report.Crashed), line("a", report.SandboxFailed)
 	for _, c := range []struct {
@@ -39,7 +46,12 @@ func TestMerge(t *testing.T) {
 		{[]string{of("x", "1", "a"), of("y", "2", "a")}, true, "x:a:keep y:a:keep "},
 		{[]string{of("x", "1", "a"), of("y", "2", "a")}, false, "cannot mix different specs"},
 		{[]string{of("x", "1", "a"), of("x", "2", "b")}, true, "cannot mix two versions"},
-		{[]string{of("x", "1", "a") + of("x", "2", "b")}, false, "cannot mix two versions"},
+		{[]string{of("x", "1", "a") + of("x", "2", "b")}, false, "x:b:keep 1 candidates of"},
+		{[]string{under("p", "c", "a"), under("p", "c", "b")}, false, "s:a:keep s:b:keep "},
+		{[]string{under("p", "c", "a"), under("p", "d", "b")}, false, "s:a:keep s:b:keep the records have different fingerprints"},
+		{[]string{kept, under("p", "c", "b")}, false, "s:a:keep s:b:keep "},
+		{[]string{kept, under("p", "c", "b"), under("q", "c", "c")}, false, "cannot mix two versions"},
+		{[]string{kept, line("./a", report.Crashed)}, false, "s:./a:reject 1 records repeat"},
 		{[]string{strings.Replace(kept, `"speedup":null`, `"speedup":2`, 1)}, false, "half a speedup"},
 		{[]string{line("a", "") + "junk\n"}, false, ":2: not a kbench record"},
 	} {

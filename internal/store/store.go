@@ -1,22 +1,14 @@
-// Package store keeps a run's folder: results.jsonl and run.json. A record is on
-// disk before Append returns, and a crash at any point loses no finished record.
+// Package store keeps a run's folder. A record is on disk before Append returns, a crash at any
+// point loses none, and none is ever erased: one that no longer stands moves to SupersededFile.
 package store
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"maps"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"sync"
-	"syscall"
 
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/flock"
@@ -26,24 +18,23 @@ import (
 
 // The files of a run's folder.
 const (
-	ResultsFile = "results.jsonl"
-	RunFile     = "run.json"
+	ResultsFile    = "results.jsonl"
+	SupersededFile = "superseded.jsonl"
+	RunFile        = "run.json"
+	pendingFile    = "pending.jsonl" // records that wait for their turn in ResultsFile
 )
-
-// key identifies a candidate. A later record for the same key replaces an earlier one.
-type key struct{ spec, candidate string }
-
-type span struct{ offset, length int64 }
 
 // Store is an open folder. It is safe for concurrent use.
 type Store struct {
 	dir *os.File // locked
 
-	mu         sync.Mutex
-	results    *os.File // nil until there is a record
-	size       int64
-	latest     map[key]span
-	superseded bool
+	mu                           sync.Mutex
+	results, superseded, pending journal
+	held                         int                // the pending records that are not in the results yet
+	undescribed                  *report.Run        // waits until its records stand
+	last                         map[key]entry      // of each candidate, in the results
+	bySource                     map[string][]entry // the verdicts, superseded ones first
+	places                       map[string]string  // what locate has found
 }
 
 // Open takes the folder for this process. Unless resume is set, it must hold no records.
@@ -56,15 +47,10 @@ func Open(path string, resume bool) (*Store, error) {
 	if err != nil {
 		return nil, fault.Usage("give --out a folder that you can write to", "cannot use %q for results: %w", path, err)
 	}
-	s := &Store{dir: dir, latest: map[key]span{}}
-	if !flock.Try(dir, flock.Exclusive) {
-		err = fault.Usage("give each run its own --out", "another kbench is writing to %q", path)
-	} else {
-		err = s.load(resume)
-	}
-	if err != nil {
-		s.superseded = false
-		_ = s.Close()
+	s := &Store{dir: dir, last: map[key]entry{}, bySource: map[string][]entry{}, places: map[string]string{}}
+	s.results.path, s.superseded.path, s.pending.path = s.path(ResultsFile), s.path(SupersededFile), s.path(pendingFile)
+	if err := s.load(resume); err != nil {
+		s.release()
 		return nil, err
 	}
 	return s, nil
@@ -73,119 +59,131 @@ func Open(path string, resume bool) (*Store, error) {
 func (s *Store) path(name string) string { return filepath.Join(s.dir.Name(), name) }
 
 func (s *Store) load(resume bool) error {
-	info, err := os.Lstat(s.path(ResultsFile))
-	switch {
-	case errors.Is(err, os.ErrNotExist):
-		return nil
-	case err != nil:
-		return err
-	case !info.Mode().IsRegular():
-		return fault.Usage("remove it, or choose another --out", "%q is not a regular file", s.path(ResultsFile))
-	case info.Size() > 0 && !resume:
-		return fault.Usage("add --resume to finish that run, or choose another --out", "%q already holds results", s.dir.Name())
+	if !flock.Try(s.dir, flock.Exclusive) {
+		return fault.Usage("give each run its own --out", "another kbench is writing to %q", s.dir.Name())
 	}
-	if s.results, err = os.OpenFile(s.path(ResultsFile), os.O_RDWR|syscall.O_NOFOLLOW, 0); err != nil {
+	for _, path := range []string{s.results.path, s.pending.path} {
+		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 && !resume {
+			return fault.Usage("add --resume to finish that run, or choose another --out", "%q already holds results", s.dir.Name())
+		}
+	}
+	for _, j := range []*journal{&s.results, &s.pending, &s.superseded} {
+		if err := j.open(); err != nil {
+			return err
+		}
+	}
+	if err := s.settle(); err != nil { // the last run may have been killed
+		return s.explain(err)
+	}
+	if resume {
+		for _, e := range s.superseded.entries {
+			s.remember(e)
+		}
+	}
+	for _, e := range s.results.entries {
+		s.index(e)
+	}
+	return nil
+}
+
+// settle leaves in the results just the records that stand. Each step copies before it
+// deletes, so a crash can repeat a record but not lose it.
+func (s *Store) settle() error {
+	if err := s.results.copyIn(without(s.pending.entries, s.results.entries)); err != nil {
 		return err
 	}
-	s.size, err = scan(s.results, func(r report.Record, at span) error {
-		s.index(r, at)
+	if err := s.pending.remove(); err != nil {
+		return err
+	}
+	stand := standing(s.results.entries, s.locate)
+	if len(stand) == len(s.results.entries) {
 		return nil
-	})
+	}
+	if err := s.superseded.copyIn(without(s.results.entries, slices.Concat(stand, s.superseded.entries))); err != nil {
+		return err
+	}
+	return s.results.reduceTo(stand)
+}
+
+// Describe writes run.json. While the spec's records are of another version, it keeps to theirs.
+func (s *Store) Describe(run report.Run) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.undescribed = &run
+	return s.explain(s.describeIfCurrent())
+}
+
+func (s *Store) describeIfCurrent() error {
+	run := s.undescribed
+	if run == nil {
+		return nil
+	}
+	current, hasRecords := currentVersions(s.results.entries)[run.Spec]
+	if hasRecords && (current.specHash != run.SpecSHA256 || current.fingerprint != run.Fingerprint) {
+		return nil
+	}
+	text, err := json.MarshalIndent(run, "", "  ")
 	if err != nil {
 		return err
 	}
-	if s.size > info.Size() { // the last record is whole but for its newline
-		_, err = s.results.WriteAt([]byte("\n"), info.Size())
-		return err
-	}
-	return s.results.Truncate(s.size)
-}
-
-// scan visits each record and returns where the last one ends, newline included.
-// A last line that was torn by a crash is passed over.
-func scan(f *os.File, visit func(report.Record, span) error) (end int64, err error) {
-	reader := bufio.NewReader(f)
-	for number := 1; ; number++ {
-		line, err := reader.ReadBytes('\n')
-		unterminated := errors.Is(err, io.EOF)
-		if err != nil && !unterminated {
-			return 0, err
-		}
-		at := span{end, int64(len(bytes.TrimSuffix(line, []byte("\n")))) + 1}
-		var r report.Record
-		parsed := json.Unmarshal(line, &r) == nil
-		switch {
-		case !parsed && unterminated:
-			return end, nil
-		case len(bytes.TrimSpace(line)) == 0:
-		case r.Schema > report.Schema:
-			return 0, fault.Usage("upgrade kbench", "%s:%d: the record has schema %d, and this kbench reads %d", f.Name(), number, r.Schema, report.Schema)
-		case !parsed || r.Schema < 1:
-			return 0, fault.Usage("delete or mend that line; the file was left as it is", "%s:%d: not a kbench record", f.Name(), number)
-		default:
-			if err := visit(r, at); err != nil {
-				return 0, err
-			}
-		}
-		end += at.length
-	}
-}
-
-func (s *Store) index(r report.Record, at span) {
-	k := key{r.Spec, r.Candidate}
-	_, repeated := s.latest[k]
-	s.latest[k], s.superseded = at, s.superseded || repeated
-}
-
-// Finished returns the stored keep or reject that has the same spec, path and source as like.
-// A nil Store has none.
-func (s *Store) Finished(like report.Record) (report.Record, bool) {
-	if s == nil {
-		return report.Record{}, false
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var r report.Record
-	at, ok := s.latest[key{like.Spec, like.Candidate}]
-	ok = ok && json.NewDecoder(io.NewSectionReader(s.results, at.offset, at.length)).Decode(&r) == nil
-	return r, ok && r.Verdict != report.Error && r.SpecSHA256 == like.SpecSHA256 && sameSource(r, like)
-}
-
-func sameSource(a, b report.Record) bool { return reflect.DeepEqual(a.SourceSHA256, b.SourceSHA256) }
-
-// Describe writes run.json.
-func (s *Store) Describe(run report.Run) error {
-	text, err := json.MarshalIndent(run, "", "  ")
-	if err == nil {
-		err = owner.WriteFile(s.path(RunFile), append(text, '\n'))
-	}
-	return s.explain(err)
+	s.undescribed = nil
+	return owner.WriteFile(s.path(RunFile), append(text, '\n'))
 }
 
 // Append adds a record durably. If it fails, the file is as it was.
 func (s *Store) Append(r report.Record) error {
-	line, err := report.Marshal(r)
-	if err != nil {
-		return err
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.results == nil {
-		if s.results, err = os.OpenFile(s.path(ResultsFile), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o644); err != nil {
-			return s.explain(err)
+	if err := s.extendResults(func() error { return s.results.add(r) }); err != nil {
+		return err
+	}
+	added := s.results.entries[len(s.results.entries)-1]
+	if slices.ContainsFunc(s.pending.entries, func(e entry) bool { return e.id == added.id }) {
+		if s.held--; s.held == 0 {
+			return s.explain(s.pending.remove())
 		}
-		owner.Give(s.results)
-		_ = s.dir.Sync() // not every file system syncs directories
 	}
-	if _, err = s.results.WriteAt(line, s.size); err == nil {
-		err = s.results.Sync()
+	return nil
+}
+
+// extendResults calls add, which writes one record.
+func (s *Store) extendResults(add func() error) error {
+	if err := s.checkInPlace(); err != nil {
+		return err
 	}
-	if err != nil {
-		_ = s.results.Truncate(s.size)
+	if err := add(); err != nil {
 		return s.explain(err)
 	}
-	s.index(r, span{s.size, int64(len(line))})
-	s.size += int64(len(line))
+	e := s.results.entries[len(s.results.entries)-1]
+	s.index(e)
+	if e.isError || !e.compiled { // its version may not become the current one
+		return nil
+	}
+	return s.explain(s.describeIfCurrent())
+}
+
+// Hold keeps a record that must wait for its Append. If that never comes, the record joins the results all the same.
+func (s *Store) Hold(r report.Record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.checkInPlace() == nil && s.pending.add(r) == nil { // whatever is wrong with the folder, Append will say
+		s.held++
+	}
+}
+
+// checkInPlace fails if the folder or its results were deleted or replaced, as writes would still succeed.
+func (s *Store) checkInPlace() error {
+	for _, f := range []*os.File{s.dir, s.results.file} {
+		if f == nil {
+			continue
+		}
+		held, heldErr := f.Stat()
+		named, namedErr := os.Stat(f.Name())
+		if errors.Join(heldErr, namedErr) != nil || !os.SameFile(held, named) {
+			return fault.Host("leave --out alone while kbench runs, and run again with --resume",
+				"cannot store results: %q was deleted, moved or replaced during the run", f.Name())
+		}
+	}
 	return nil
 }
 
@@ -197,22 +195,23 @@ func (s *Store) explain(err error) error {
 		"cannot store results in %q: %w", s.dir.Name(), err)
 }
 
-// Close drops the records that later ones replaced, and releases the folder.
+// Close moves the records that were superseded, and releases the folder.
 func (s *Store) Close() error {
-	defer s.dir.Close()
-	if s.results == nil {
-		return nil
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.release()
+	if err := s.checkInPlace(); err != nil {
+		return err
 	}
-	defer s.results.Close()
-	if !s.superseded {
-		return nil
+	if err := s.settle(); err != nil {
+		return s.explain(err)
 	}
-	return s.explain(owner.Replace(s.path(ResultsFile), func(f *os.File) error {
-		for _, at := range slices.SortedFunc(maps.Values(s.latest), func(a, b span) int { return cmp.Compare(a.offset, b.offset) }) {
-			if _, err := io.Copy(f, io.NewSectionReader(s.results, at.offset, at.length)); err != nil {
-				return fmt.Errorf("rewrite %s: %w", ResultsFile, err)
-			}
-		}
-		return nil
-	}))
+	return s.explain(s.describeIfCurrent())
+}
+
+func (s *Store) release() {
+	s.results.close()
+	s.superseded.close()
+	s.pending.close()
+	_ = s.dir.Close()
 }
