@@ -19,22 +19,29 @@ jobs:
       - name: Check out the spec, the reference and the action
         uses: actions/checkout@v5
         with:
-          ref: ${{ github.event.pull_request.base.sha }}
+          ref: ${{ github.event.pull_request.base.ref }}
           path: base
-      - name: Fetch the pull request as data, with no symbolic links
+          fetch-depth: 0 # a merge needs the history
+      - name: Merge the pull request as data, with no symbolic links
         id: fetch
         env:
           HEAD_SHA: ${{ github.event.pull_request.head.sha }}
         run: |
           rm -rf pr
           git -C base worktree prune
-          git -C base fetch --depth 1 origin "$HEAD_SHA"
-          git -C base -c core.symlinks=false worktree add --detach ../pr "$HEAD_SHA"
+          git -C base fetch origin "$HEAD_SHA"
+          git -C base -c core.symlinks=false worktree add --detach ../pr HEAD
+          git -C pr -c core.symlinks=false -c core.hooksPath=/dev/null -c user.name=gate -c user.email=gate@localhost \
+            merge --no-commit --no-ff "$HEAD_SHA"
+      # Without its main file, the folder would be read as a list of candidates.
+      - name: Check that the kernel is still there
+        id: present
+        run: ls pr/kernels/softmax/kernel.cu
       - id: kbench
         uses: ./base/.github/actions/kbench
         with:
           spec: base/kernels/softmax/kbench.yaml
-          candidates: pr/kernels/softmax/kernel.cu
+          candidates: pr/kernels/softmax # the whole folder, with its headers
           require: all
       - if: ${{ !cancelled() && steps.kbench.outputs.results }}
         uses: actions/upload-artifact@v4

@@ -1,7 +1,7 @@
 # The spec behind gate.yml. It lies beside the kernel, as kernels/softmax/kbench.yaml.
 version: 1
 language: cuda
-reference: kernel.cu # the base branch's kernel, which the pull request's must match
+reference: . # this folder on the base branch, which the pull request's must match
 entry: softmax
 args:
   - {name: x, in: float32, shape: [rows, cols], fill: {normal: [0, 2]}}

@@ -197,13 +197,17 @@ func TestPullRequestGate(t *testing.T) {
 	}
 	_, gate, _ := strings.Cut(string(readShipped(t, "integrations/github/kbench.yaml")), "\nmin_speedup")
 	const folder = "origin/kernels/softmax/"
-	spec := strings.Replace(harness.ChainSpec, "reference.c", "kernel.cu", 1)
-	p := newProject(t, files{folder + "kernel.cu": harness.Chain(4, ""), folder + "kbench.yaml": spec + "min_speedup" + gate})
-	commit := func() string {
-		return strings.TrimSpace(p.finish(0, p.program("sh", "-ec",
-			"cd origin; git init -q; git add .; git -c user.name=t -c user.email=t@localhost commit -qm t; git rev-parse HEAD")).Stdout)
+	spec := strings.Replace(harness.ChainSpec, "reference.c", ".\nsource: kernel.cu", 1)
+	kernel := func(repeats int) string { return "#include \"parts/step.h\"\n" + harness.Chain(repeats, "STEP") }
+	p := newProject(t, files{folder + "kernel.cu": kernel(4), folder + "parts/step.h": "#define STEP", folder + "kbench.yaml": spec + "min_speedup" + gate})
+	git := func(script string) string {
+		return strings.TrimSpace(p.finish(0, p.program("sh", "-ec", "cd origin; "+script)).Stdout)
 	}
-	commit()
+	const commit = "git add .; git -c user.name=t -c user.email=t@localhost commit -qm t; git rev-parse HEAD"
+	fork := git("git init -q; " + commit)
+	// The base branch moves on, so a pull request that uses this header works only once it is merged.
+	p.write(files{folder + "later.h": ""})
+	git(commit)
 	p.finish(0, p.program("git", "clone", "-q", "origin", "base"))
 
 	for _, c := range []struct {
@@ -211,14 +215,16 @@ func TestPullRequestGate(t *testing.T) {
 		status       int
 		log, outputs string
 	}{
-		{files{folder + "kernel.cu": fast("")}, 0, "", "kept=1\nrejected=0\nerrors=0\nbest-speedup="},
+		{files{folder + "kernel.cu": "#include \"later.h\"\n" + kernel(1)}, 0, "", "kept=1\nrejected=0\nerrors=0\nbest-speedup="},
+		{files{folder + "parts/step.h": "#define STEP return"}, 1, "wrong_output", "kept=0"},
 		// The pull request's own spec would keep it.
 		{files{folder + "kernel.cu": harness.Chain(8, ""), folder + "kbench.yaml": spec + "min_speedup: 0"}, 1, "below min_speedup 0.97", "kept=0"},
 		{files{folder + "kernel.cu": "\n\nint x = oops;"}, 1, ",file=kernels/softmax/kernel.cu,line=3,col=9::", "rejected=1"},
 	} {
+		git("git checkout -q " + fork)
 		p.write(c.change)
 		p.write(files{"summary": "", "outputs": ""})
-		values := map[string]string{"github.event.pull_request.head.sha": commit()}
+		values := map[string]string{"github.event.pull_request.head.sha": git(commit)}
 		for name, input := range action.Inputs {
 			values["inputs."+name] = input.Default
 		}
@@ -235,13 +241,14 @@ func TestPullRequestGate(t *testing.T) {
 			return p.finish(status, cmd).Stderr
 		}
 		runStep("fetch", 0)
+		runStep("present", 0)
 		runStep("prepare", 0)
 		results := strings.TrimSpace(strings.TrimPrefix(p.read("outputs"), "results="))
 		values["steps.prepare.outputs.results"] = results
 		lacks(t, "the run's log", runStep("run", c.status), "::error")
 		contains(t, "the annotations", runStep("report", 0), c.log)
 		contains(t, "the outputs", p.read("outputs"), c.outputs)
-		if summary := p.read("summary"); strings.Count(summary, "| 1 | `pr/kernels/softmax/kernel.cu` |") != 1 {
+		if summary := p.read("summary"); strings.Count(summary, "| 1 | `pr/kernels/softmax` |") != 1 {
 			t.Error(summary)
 		}
 		for name, want := range (files{"report.html": "<!doctype html>", "junit.xml": "<testcase "}) {
