@@ -30,7 +30,7 @@ func TestAStreamKeepsWhatItsReaderHasNotTaken(t *testing.T) {
 
 func TestASignalEndsTheWaitForAReader(t *testing.T) {
 	r, w := io.Pipe()
-	defer r.Close()
+	defer func() { _ = r.Close() }()
 	signalled := make(chan struct{})
 	close(signalled)
 	s := newStream(w, signalled)

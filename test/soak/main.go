@@ -1,6 +1,6 @@
-// Command soak evaluates many mixed candidates while it kills kbench and its
-// helpers at random, and resumes until the batch is done. It fails unless every
-// record is present and right, nothing is left behind, and kbench did not grow.
+// Command soak evaluates many mixed candidates while it stops and kills kbench and its helpers
+// at random, and resumes until the batch is done, now and then with other settings. It fails unless
+// every record is present and right, none that was printed is lost, nothing is left behind, and kbench did not grow.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -36,21 +37,28 @@ var kinds = []struct {
 
 type soak struct {
 	*harness.Host
-	random  *rand.Rand
-	project string
-	runtime string
-	kills   map[string]int
+	random   *rand.Rand
+	project  string
+	runtime  string
+	kills    map[string]int
+	detours  int
+	interval time.Duration       // the longest time between two strikes
+	printed  map[string]settings // every line of every run
 }
 
 func main() {
 	count := flag.Int("n", 1000, "candidates")
 	seed := flag.Uint64("seed", rand.Uint64(), "of the mix and the kills")
 	runtime := flag.String("runtime", "runc", "runc or runsc")
+	interval := flag.Duration("interval", 12*time.Second, "the longest time between two stops or kills")
 	flag.Parse()
 	fmt.Println("seed", *seed)
 	host, err := harness.New()
 	if err == nil {
-		s := &soak{host, rand.New(rand.NewPCG(*seed, 0)), filepath.Join(host.Dir, "project"), *runtime, map[string]int{}}
+		s := &soak{
+			Host: host, random: rand.New(rand.NewPCG(*seed, 0)), project: filepath.Join(host.Dir, "project"), runtime: *runtime,
+			kills: map[string]int{}, interval: *interval, printed: map[string]settings{},
+		}
 		err = errors.Join(s.run(*count), host.Close())
 	}
 	if err != nil {
@@ -64,6 +72,7 @@ func (s *soak) run(count int) error {
 	files := map[string]string{
 		"kbench.yaml": harness.ChainSpec + "min_speedup: 2\nlimits: {run: {memory: 64MiB, timeout: 1s}}\n",
 		"reference.c": harness.Chain(8, ""),
+		"other.yaml":  "version: 1\nlimits: {run: {pids: 77}}\n",
 	}
 	want := map[string][]report.Reason{}
 	for i := range count {
@@ -80,22 +89,32 @@ func (s *soak) run(count int) error {
 		if done, memory, descriptors, err = s.attempt(done, count*2/3); err != nil {
 			return err
 		}
+		if s.detours < len(changes) || s.random.IntN(3) == 0 {
+			if err := s.detour(files, count); err != nil {
+				return err
+			}
+		}
 		if err := harness.Await(10*time.Second, s.Residue); err != nil {
 			return err
 		}
 	}
-	fmt.Println("killed:", s.kills)
+	fmt.Println("struck:", s.kills, "resumes with other settings:", s.detours)
 	// A candidate that was hit twice has an error, which resuming replaces.
 	if _, _, _, err := s.attempt(count, 0); err != nil {
 		return err
 	}
-	return errors.Join(s.checkRecords(want), flat("bytes of memory", memory), flat("descriptors", descriptors))
+	return errors.Join(s.checkRecords(want), s.checkNothingLost(), flat("bytes of memory", memory), flat("descriptors", descriptors))
+}
+
+func (s *soak) resume(more ...string) *exec.Cmd {
+	args := []string{"run", ".", "--out", "out", "--resume", "--format", "jsonl", "--require", "nothing", "-q", "--runtime", s.runtime}
+	return s.Command(s.project, append(args, more...)...)
 }
 
 // attempt runs kbench until it ends or is killed, and samples it at each new record.
 // Once it has reached record calm, it is left in peace.
 func (s *soak) attempt(done, calm int) (records int, memory, descriptors []int64, err error) {
-	cmd := s.Command(s.project, "run", ".", "--out", "out", "--resume", "--format", "jsonl", "--require", "nothing", "-q", "--runtime", s.runtime)
+	cmd := s.resume()
 	cmd.Stderr = os.Stderr
 	out, err := cmd.StdoutPipe()
 	if err == nil {
@@ -104,11 +123,11 @@ func (s *soak) attempt(done, calm int) (records int, memory, descriptors []int64
 	if err != nil {
 		return 0, nil, nil, err
 	}
-	lines := make(chan struct{})
+	lines := make(chan string)
 	go func() {
 		defer close(lines)
 		for scanner := bufio.NewScanner(out); scanner.Scan(); {
-			lines <- struct{}{}
+			lines <- scanner.Text()
 		}
 	}()
 	struck := false
@@ -119,13 +138,14 @@ func (s *soak) attempt(done, calm int) (records int, memory, descriptors []int64
 				s.strike(cmd.Process.Pid)
 				struck, strike = true, s.nextStrike()
 			}
-		case _, open := <-lines:
+		case line, open := <-lines:
 			if !open {
 				if err := cmd.Wait(); err != nil && !struck {
 					return 0, nil, nil, fmt.Errorf("kbench failed by itself: %w", err)
 				}
 				return max(done, records), memory, descriptors, nil
 			}
+			s.note(line)
 			if records++; records > max(done, calm) {
 				resident, open := harness.Footprint(cmd.Process.Pid)
 				memory, descriptors = append(memory, resident), append(descriptors, int64(open))
@@ -135,23 +155,35 @@ func (s *soak) attempt(done, calm int) (records int, memory, descriptors []int64
 }
 
 func (s *soak) nextStrike() <-chan time.Time {
-	return time.After(time.Duration(s.random.Int64N(int64(12 * time.Second))))
+	return time.After(time.Duration(s.random.Int64N(int64(s.interval))))
 }
 
 func (s *soak) strike(kbench int) {
 	name, signal, pids := "kbench", syscall.SIGKILL, []int{kbench}
-	switch s.random.IntN(5) {
+	switch s.random.IntN(7) {
 	case 0:
 		name, signal = "kbench, gently", syscall.SIGTERM
 	case 1:
 		name, pids = "containerd", s.Processes("__daemon")
 	case 2:
 		name, pids = "the verifier", s.Tasks("verifier")
+	case 3, 4:
+		s.stop(kbench)
+		return
 	}
 	for _, pid := range pids {
 		if syscall.Kill(pid, signal) == nil {
 			s.kills[name]++
 		}
+	}
+}
+
+// stop does what Ctrl-Z and fg do, with a pause that may outlast the candidates' timeout.
+func (s *soak) stop(kbench int) {
+	if syscall.Kill(kbench, syscall.SIGSTOP) == nil {
+		s.kills["kbench, stopped"]++
+		time.Sleep(time.Duration(s.random.Int64N(int64(3 * time.Second))))
+		_ = syscall.Kill(kbench, syscall.SIGCONT) // it has not been waited for, so it is still there
 	}
 }
 
