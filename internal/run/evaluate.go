@@ -72,9 +72,9 @@ func (p *Problem) evaluate(ctx context.Context, at *place, c Candidate) (r repor
 	defer p.dismiss(at, entrant)
 
 	source, err := language.Of(p.spec).Layout(p.spec).Read(c.Path)
-	r = newRecord(p.spec, p.specHash, p.terms.Policy.Runtime, source)
+	r = p.startRecord(source)
 	r.Warn(source.Warnings...)
-	if earlier, ok := c.Earlier.Finished(r); ok {
+	if earlier, ok := c.storedVerdict(r); ok {
 		return earlier, true
 	}
 	if err != nil {

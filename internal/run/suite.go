@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/kbench-dev/kbench/internal/fault"
-	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/store"
@@ -16,7 +15,7 @@ import (
 // EvaluateSuite is Evaluate for many specs that share a store. It works on several at
 // once, and the records still come in order. A spec that cannot be judged does not stop
 // the suite: each of its candidates gets an error. One whose candidates all have verdicts
-// costs nothing. Each batch must have its Names, and no spec may have a build.include.
+// starts no worker. Each batch must have its Names, and no spec may have a build.include.
 func (s *Service) EvaluateSuite(ctx context.Context, suite iter.Seq2[Batch, error], out Output) error {
 	return inOrder(ctx, func(ctx context.Context, add func(step)) {
 		finished, open := make(chan struct{}), 0
@@ -57,16 +56,17 @@ func (s *Service) startInSuite(ctx context.Context, batch Batch, out Output, add
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	records, err := storedOrBlank(batch, out.Store)
+	p, err := s.prepare(ctx, batch.Spec, batch.Roots, true)
 	if err != nil {
 		return nil, err
 	}
+	records := p.storedOrBlank(batch, out.Store)
 	if !slices.ContainsFunc(records, func(r report.Record) bool { return r.Verdict == "" }) {
+		p.warnOfOldVerdicts(out.Store)
 		add(func() error { return out.deliverWithout(records, nil) })
 		return nil, nil
 	}
-	p, err := s.Load(ctx, batch.Spec, batch.Roots)
-	if err != nil {
+	if err := p.start(ctx); err != nil {
 		return nil, err
 	}
 	add(func() error {
@@ -85,22 +85,16 @@ func (s *Service) startInSuite(ctx context.Context, batch Batch, out Output, add
 }
 
 // storedOrBlank returns each candidate's stored keep or reject, or else a record with no verdict.
-func storedOrBlank(batch Batch, stored *store.Store) (records []report.Record, err error) {
-	lang := language.Of(batch.Spec)
-	reference, err := lang.ReadReference(batch.Spec)
-	if err != nil {
-		return nil, err
-	}
-	hash := specHash(batch.Spec, reference, files.Set{}.Hash())
+func (p *Problem) storedOrBlank(batch Batch, stored *store.Store) (records []report.Record) {
 	for _, path := range batch.Names {
-		source, _ := lang.Layout(batch.Spec).Read(path) // its evaluation reports a bad one
-		r := newRecord(batch.Spec, hash, "", source)
+		source, _ := language.Of(p.spec).Layout(p.spec).Read(path) // its evaluation reports a bad one
+		r := p.startRecord(source)
 		if earlier, ok := stored.Finished(r); ok {
 			r = earlier
 		}
 		records = append(records, r)
 	}
-	return records, nil
+	return records
 }
 
 // deliverWithout writes records without an evaluation. Those with no verdict get theirs from conclude, and are stored.

@@ -140,7 +140,7 @@ func TestASuiteGoesOnPastASpecThatIsRefused(t *testing.T) {
 		equal(t, "stored", slices.Sorted(slices.Values(candidatesOf(read()))), slices.Sorted(slices.Values(names))...)
 		return records
 	}
-	for _, entered := range []int64{4, 6} { // the second time, only the specs with errors are loaded
+	for _, tests := range []int{3, 4} { // the second time, only the specs with errors are started
 		records := evaluate()
 		expect(t, records[0], report.Faster)
 		expect(t, records[1], report.BuildFailed)
@@ -148,8 +148,8 @@ func TestASuiteGoesOnPastASpecThatIsRefused(t *testing.T) {
 		expect(t, records[3], report.SpecRefused)
 		expect(t, records[4], report.SandboxFailed, "use smaller cases")
 		expect(t, records[5], report.WrongOutput)
-		if refused := records[2]; refused.Runtime != "runc" || refused.Compiled != nil || refused.SourceSHA256 == nil || r.entered.Load() != entered {
-			t.Errorf("%+v, after loading %d specs", refused, r.entered.Load())
+		if refused := records[2]; refused.Runtime != "runc" || refused.Compiled != nil || refused.SourceSHA256 == nil || len(r.Did("test")) != tests {
+			t.Errorf("%+v, after testing %v", refused, r.Did("test"))
 		}
 	}
 }
