@@ -22,7 +22,7 @@ func show(s *Setback) string {
 	}
 	var r report.Record
 	s.Conclude(&r)
-	kind := []string{"", " [transient]", " [failed beside]", " [slowed beside]"}[s.Kind]
+	kind := []string{"", " [transient]", " [failed beside]", " [slowed beside]", " [too large]", " [doubtful]"}[s.Kind]
 	return fmt.Sprintf("%s %s at %s: %s%s", r.Verdict, r.Reason, r.Failure.Stage, r.Message, kind)
 }
 
@@ -61,6 +61,14 @@ func TestOf(t *testing.T) {
 		"reject tampered at warmup: resized or rewrote the file of its arena": {Err: wrong, ArenaDisturbed: true},
 		"reject tampered at timing: resized or rewrote the file of its arena": {Err: lost, ArenaDisturbed: true},
 
+		"reject crashed at warmup: died of SIGKILL (killed) in case n=4 [doubtful]":     {Err: gone, Candidate: ended(problem.Outcome{Status: 137})},
+		"reject crashed at warmup: died of SIGTERM (terminated) in case n=4 [doubtful]": {Err: gone, Candidate: ended(problem.Outcome{Status: 143})},
+		"reject crashed at warmup: exited with status 127 in case n=4 [doubtful]":       {Err: gone, Candidate: ended(problem.Outcome{Status: 127})},
+		"error reference_failed at warmup: the reference failed: died of SIGKILL (killed) in case n=4 [transient]": {
+			Err: referenceGone, Bench: Bench{Reference: ended(problem.Outcome{Status: 137}), Served: 1}},
+		"error reference_failed at warmup: the reference failed: printed more than 256KiB; raise limits.run.log if it needs more": {
+			Err: referenceGone, Bench: Bench{Reference: ended(problem.Outcome{Exceeded: problem.LimitLog})}, CouldReachReference: true},
+
 		"error sandbox_failed at warmup: it is lost [transient]": {Err: gone, Candidate: ended(problem.Outcome{Err: lost, Exceeded: problem.LimitMemory})},
 		"error sandbox_failed at timing: it is lost [transient]": {Lapsed: lost},
 		"error sandbox_failed at start: the runner did not start: exited with status 127 [transient]": {
@@ -89,8 +97,12 @@ func TestBuild(t *testing.T) {
 	const raise = " if it needs more"
 	for want, end := range map[string]End{
 		"nothing": {Cause: "warning: error: in a string"},
-		"reject build_failed at build: error: oops":                    {problem.Outcome{Status: 1}, "error: oops"},
-		"reject build_failed at build: the build exited with status 2": ended(problem.Outcome{Status: 2}),
+		"reject build_failed at build: error: oops":                               {problem.Outcome{Status: 1}, "error: oops"},
+		"reject build_failed at build: the build exited with status 2 [doubtful]": ended(problem.Outcome{Status: 2}),
+		"reject build_failed at build: error: 127 [doubtful]":                     {problem.Outcome{Status: 127}, "error: 127"},
+		"reject build_failed at build: error: cc1 [doubtful]":                     {problem.Outcome{Status: 1, Log: "Killed signal terminated program cc1"}, "error: cc1"},
+		"reject build_failed at build: error: NFS [doubtful]":                     {problem.Outcome{Status: 1, Log: "stdint.h: Stale file handle"}, "error: NFS"},
+		"reject build_failed at build: error: typo":                               {problem.Outcome{Status: 1, Log: "signal.h:3: error: typo\ncompilation terminated."}, "error: typo"},
 
 		"reject timeout at build: build: still running after 5s; raise limits.build.timeout" + raise: ended(
 			problem.Outcome{Status: 137, Exceeded: problem.LimitTimeout}),
@@ -131,27 +143,47 @@ func TestOfRecheck(t *testing.T) {
 	}
 }
 
+func shown(reason report.Reason) *Setback {
+	return &Setback{Reason: reason, Message: "shown", Failure: report.Failure{Stage: report.StageWarmUp}}
+}
+
 func TestOfGPU(t *testing.T) {
-	shown := func(reason report.Reason) *Setback {
-		return &Setback{Reason: reason, Message: "shown", Failure: report.Failure{Stage: report.StageWarmUp}}
-	}
 	for _, c := range []struct {
-		kind  gpu.Kind
-		shown *Setback
-		want  string
+		kind    gpu.Kind
+		company Company
+		shown   *Setback
+		want    string
 	}{
-		{gpu.Failed, shown(report.WrongOutput), "error gpu_failed at warmup: trouble; this run will not use it again"},
-		{gpu.Application, nil, "reject crashed at timing: trouble"},
-		{gpu.Application, shown(report.Timeout), "reject crashed at warmup: shown; trouble"},
-		{gpu.Application, shown(report.ReferenceFailed), "error reference_failed at warmup: shown"},
-		{gpu.Disturbed, nil, "error disturbed at timing: trouble"},
-		{gpu.Disturbed, shown(report.Timeout), "error disturbed at warmup: trouble"},
-		{gpu.Disturbed, shown(report.WrongOutput), "reject wrong_output at warmup: shown"},
-		{gpu.Disturbed, shown(report.Tampered), "reject tampered at warmup: shown"},
+		{gpu.Failed, Alone, shown(report.WrongOutput), "error gpu_failed at warmup: trouble; this run will not use it again"},
+		{gpu.Application, Alone, nil, "reject crashed at timing: trouble"},
+		{gpu.Application, Alone, shown(report.Timeout), "reject crashed at warmup: shown; trouble"},
+		{gpu.Application, Alone, shown(report.ReferenceFailed), "error reference_failed at warmup: shown"},
+		{gpu.Application, Desktop, nil, "reject crashed at timing: trouble [doubtful]"},
+		{gpu.Application, Intruder, nil, "error disturbed at timing: trouble, while another program was using it"},
+		{gpu.Application, Intruder, shown(report.Crashed), "error disturbed at warmup: trouble, while another program was using it"},
+		{gpu.Application, Intruder, shown(report.WrongOutput), "reject wrong_output at warmup: shown"},
+		{gpu.Disturbed, Intruder, nil, "error disturbed at timing: trouble"},
+		{gpu.Disturbed, Alone, shown(report.Timeout), "error disturbed at warmup: trouble"},
+		{gpu.Disturbed, Alone, shown(report.WrongOutput), "reject wrong_output at warmup: shown"},
+		{gpu.Disturbed, Alone, shown(report.Tampered), "reject tampered at warmup: shown"},
 	} {
-		if got := show(OfGPU(&gpu.Trouble{Kind: c.kind, Message: "trouble"}, c.shown)); got != c.want {
+		if got := show(OfGPU(&gpu.Trouble{Kind: c.kind, Message: "trouble"}, c.company, c.shown)); got != c.want {
 			t.Errorf("got %s, want %s", got, c.want)
 		}
+	}
+}
+
+func TestAPauseExcusesOnlyWhatItCanCause(t *testing.T) {
+	for reason, want := range map[report.Reason]report.Reason{
+		report.Timeout: report.Disturbed, report.ReferenceFailed: report.Disturbed, report.VerifierFailed: report.Disturbed,
+		report.WrongOutput: report.WrongOutput, report.Crashed: report.Crashed, report.OutOfMemory: report.OutOfMemory,
+	} {
+		if got := OfPause(shown(reason)).Reason; got != want {
+			t.Errorf("%s became %s", reason, got)
+		}
+	}
+	if s := OfPause(nil); s != nil {
+		t.Error(show(s))
 	}
 }
 

@@ -66,3 +66,13 @@ func Convicted(s *Setback) *Setback {
 func tampered(s *Setback, hint string) *Setback {
 	return &Setback{Reason: report.Tampered, Message: s.Message, Hint: hint, Failure: s.Failure}
 }
+
+// Confirmed weighs a doubtful setback that has happened twice against that of a copy of the
+// reference in the candidate's place, which may be nil.
+func Confirmed(s, control *Setback) *Setback {
+	if control == nil || control.Reason != report.Crashed && control.Reason != report.ReferenceFailed {
+		return s
+	}
+	return &Setback{Reason: report.SandboxFailed, Message: s.Message + "; a copy of the reference now fails too: " + control.Message,
+		Hint: "`kbench doctor` tests this host", Failure: s.Failure}
+}

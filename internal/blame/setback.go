@@ -34,12 +34,18 @@ const (
 	ReferenceSlowedBeside
 	// TooLarge is a problem that does not fit this host, though others may.
 	TooLarge
+	// Doubtful is a reject that something outside the task can cause too, and that the task
+	// can imitate. It stands if it happens again, and not to the reference.
+	Doubtful
 )
 
 // IsTransient reports whether the machinery may be at fault, and not the code.
 func (s *Setback) IsTransient() bool {
 	return s != nil && (s.Kind == Transient || s.Kind == ReferenceFailedBeside)
 }
+
+// IsDoubtful reports whether a second try must confirm the setback.
+func (s *Setback) IsDoubtful() bool { return s != nil && s.Kind == Doubtful }
 
 // Conclude gives r its verdict.
 func (s *Setback) Conclude(r *report.Record) {
@@ -78,6 +84,9 @@ func OfReference(s *Setback) *Setback {
 	if s.Reason.Verdict() == report.Reject {
 		turned.Reason, turned.Message = report.ReferenceFailed, "the reference failed: "+s.Message
 	}
+	if s.IsDoubtful() && s.Reason == report.Crashed {
+		turned.Kind = Transient
+	}
 	return &turned
 }
 
@@ -91,6 +100,21 @@ func Unfit(err error, kind Kind) *Setback {
 	s := Host(report.StageStart, err)
 	s.Kind = kind
 	return s
+}
+
+// Lacking turns a reject into the host's failure to provide a tool that the code needs.
+func Lacking(s *Setback, err error) *Setback {
+	return &Setback{Reason: report.SandboxFailed, Message: err.Error(), Hint: fault.Hint(err), Failure: s.Failure}
+}
+
+// OfPause weighs a setback, which may be nil, of work during which kbench itself was stopped.
+// Tasks then wait for their output to be read, and kbench's own deadlines pass.
+func OfPause(s *Setback) *Setback {
+	if s == nil || s.Reason != report.Timeout && s.Reason != report.ReferenceFailed && s.Reason != report.VerifierFailed {
+		return s
+	}
+	return &Setback{Reason: report.Disturbed, Message: "kbench was stopped or suspended during the timing",
+		Failure: report.Failure{Stage: s.Failure.Stage, Case: s.Failure.Case}}
 }
 
 // Source is a candidate that could not be read.

@@ -3,6 +3,8 @@ package blame
 import (
 	"cmp"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -66,9 +68,34 @@ func Build(end End, limits policy.Limits) *Setback {
 		s.Message, s.Failure.Stage = "build: "+s.Message, report.StageBuild
 		return s.withLog(o.Log)
 	case o.Status != 0:
-		return BuildFailed(cmp.Or(end.Cause, "the build "+DescribeExit(o.Status)), o.Log)
+		s := BuildFailed(cmp.Or(end.Cause, "the build "+DescribeExit(o.Status)), o.Log)
+		if end.Cause == "" || o.Status >= cannotExecute || hostTrouble.MatchString(o.Log) {
+			s.Kind = Doubtful
+		}
+		return s
 	}
 	return nil
+}
+
+// A shell's statuses for a command that could not run. Those above are for signals.
+const (
+	cannotExecute = 126
+	notFound      = 127
+)
+
+// hostTrouble matches what tools say when their own files or processes are taken away.
+// A candidate can say the same, so a match only leads to a closer look.
+var hostTrouble = regexp.MustCompile(`(?i)no such file|: not found|cannot (execute|find|open|allocate)|permission denied|` +
+	`input/output error|stale (nfs )?file handle|not connected|temporarily unavailable|shared libraries|` +
+	`internal (compiler )?error|\bkilled\b|signal terminated|(with|to|by) signal|bus error|no module named '(torch|numpy|encodings)`)
+
+// ToolchainBroken is a candidate's failed build, when that of the reference now fails too.
+func ToolchainBroken(reference *Setback) *Setback {
+	if reference.Reason.Verdict() == report.Error {
+		return reference
+	}
+	return &Setback{Reason: report.SandboxFailed, Message: "the toolchain no longer builds the reference: " + reference.Message,
+		Hint: "mend it, and run again with --resume", Failure: reference.Failure}
 }
 
 // BuildFailed is a build that left no usable artifact.
@@ -90,8 +117,10 @@ func worker(found *verifier.Fault, end End, limits policy.Limits) *Setback {
 		failure = found.Failure
 	}
 	ending := DescribeExit(o.Status)
+	// An admin or an OOM daemon sends these signals, and a runner cannot execute what has vanished.
+	doubtful := slices.Contains([]int{128 + int(unix.SIGKILL), 128 + int(unix.SIGTERM), cannotExecute, notFound}, o.Status)
 	if log, isOwn := strings.CutSuffix(o.Log, problem.OwnStatus); isOwn {
-		o.Log, ending = log, describeStatus(o.Status)
+		o.Log, ending, doubtful = log, describeStatus(o.Status), false
 	}
 	where := "while loading"
 	if failure.Case != nil {
@@ -110,6 +139,9 @@ func worker(found *verifier.Fault, end End, limits policy.Limits) *Setback {
 		s = &Setback{Reason: report.Crashed, Message: ending + " " + where}
 		if line := cmp.Or(report.Clip(end.Cause, 200), LastLine(o.Log)); line != "" {
 			s.Message += ": " + line
+		}
+		if doubtful {
+			s.Kind = Doubtful
 		}
 	case found.Reason == report.Timeout:
 		s = &Setback{Reason: report.Timeout, Message: fmt.Sprintf("gave no answer within %s %s", found.Message, where),

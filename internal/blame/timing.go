@@ -46,7 +46,9 @@ func Of(e Evidence) *Setback {
 	}
 	if e.Err != nil && found == nil {
 		s := OfBench(e.Err, e.Bench, e.Limits)
-		if e.CouldReachReference && s.Reason == report.ReferenceFailed {
+		// No candidate can print, fork or allocate in the reference's task. A fast one only gets it more calls.
+		woreOut := e.Bench.Reference.Outcome.Exceeded != ""
+		if e.CouldReachReference && s.Reason == report.ReferenceFailed && !woreOut {
 			s.Kind = ReferenceFailedBeside
 		}
 		return s
@@ -118,23 +120,43 @@ func OfRecheck(result *verifier.Result, slow verifier.Slowdown, minSpeedup float
 	return s
 }
 
+// Company is who else was on a GPU during a timing.
+type Company int
+
+// The kinds of company.
+const (
+	Alone Company = iota
+	// Desktop is there in every try, so it cannot excuse a fault for good.
+	Desktop
+	// Intruder is a program that computed without the lease.
+	Intruder
+)
+
 // OfGPU weighs trouble on the GPU against what the tasks showed, which may be nil.
-func OfGPU(trouble *gpu.Trouble, shown *Setback) *Setback {
+func OfGPU(trouble *gpu.Trouble, company Company, shown *Setback) *Setback {
 	s := &Setback{Reason: report.Disturbed, Message: trouble.Message, Failure: report.Failure{Stage: report.StageTiming}}
 	if shown != nil {
 		s.Failure = shown.Failure
 	}
+	// The driver does not say whose code faulted.
+	isOurs := trouble.Kind == gpu.Application && company != Intruder
 	switch {
 	case trouble.Kind == gpu.Failed:
 		s.Reason, s.Hint = report.GPUFailed, "this run will not use it again"
-	case trouble.Kind == gpu.Application && shown == nil:
-		s.Reason = report.Crashed
-	case trouble.Kind == gpu.Application && shown.Reason.Verdict() == report.Error:
+	case isOurs && shown != nil && shown.Reason.Verdict() == report.Error:
 		return shown // the reference made the GPU fault
-	case trouble.Kind == gpu.Application:
-		s.Reason, s.Message = report.Crashed, shown.Message+"; "+trouble.Message
+	case isOurs:
+		s.Reason = report.Crashed
+		if shown != nil {
+			s.Message = shown.Message + "; " + trouble.Message
+		}
+		if company == Desktop {
+			s.Kind = Doubtful
+		}
 	case shown != nil && (shown.Reason == report.WrongOutput || shown.Reason == report.Tampered):
 		return shown // no neighbour could have caused that, unlike a timeout or a failed allocation
+	case trouble.Kind == gpu.Application:
+		s.Message += ", while another program was using it"
 	}
 	return s
 }

@@ -27,6 +27,7 @@ import (
 const (
 	maxArtifactBytes = 256 << 20
 	maxArtifactFiles = 4096
+	maxArtifactPath  = 3072 // bytes, so that it can be written under a worker's folder
 )
 
 // Sandbox is where builds run.
@@ -59,11 +60,14 @@ type Builder struct {
 	support     [2]string // by side, a hash of all that a build gets besides its sources
 	cacheFailed sync.Once
 	made        atomic.Int64 // prerequisites
+	compiler    string       // its stamp at the start
+	// running is shared by builds, but for one that must run alone.
+	running sync.RWMutex
 }
 
 // New starts nothing.
 func New(c Config) *Builder {
-	b := &Builder{config: c}
+	b := &Builder{config: c, compiler: stamp(c.Plan.Compiler)}
 	for side, recipe := range c.Plan.Recipes {
 		b.support[side] = recipe.Support.Hash()
 	}
@@ -83,7 +87,7 @@ type job struct {
 	source candidate.Source
 	recipe language.Recipe
 	task   environment.Build
-	key    string // in the cache
+	key    string // in the cache; "" if the artifact is of no use
 }
 
 func (b *Builder) newJob(side problem.Side, source candidate.Source) job {
@@ -99,15 +103,32 @@ func (b *Builder) newJob(side problem.Side, source candidate.Source) job {
 	// The limits are in the key so that a verdict never depends on what is cached.
 	key := cache.Key(cache.Format, source.Files.Hash(), task.Args, task.Env, b.support[side], recipe.Machine,
 		b.config.Toolchain, terms.Request.Vars, limits, terms.Policy.Network.Build.String())
-	return job{source, recipe, task, key}
+	return job{source, recipe, withScriptInFile(task), key}
 }
 
 // Build compiles source in a task, or finds the result in the cache. It makes one attempt.
 func (b *Builder) Build(ctx context.Context, side problem.Side, source candidate.Source) Result {
-	j, start := b.newJob(side, source), time.Now()
+	b.running.RLock()
+	defer b.running.RUnlock()
+	return b.findOrRun(ctx, b.newJob(side, source))
+}
+
+// BuildAlone is Build with none of the spec's other builds beside it, for when the host had no room for them all.
+func (b *Builder) BuildAlone(ctx context.Context, side problem.Side, source candidate.Source) Result {
+	b.running.Lock()
+	defer b.running.Unlock()
+	return b.findOrRun(ctx, b.newJob(side, source))
+}
+
+func (b *Builder) findOrRun(ctx context.Context, j job) Result {
+	start := time.Now()
 	if artifact, ok := b.config.Cache.Get(j.key); ok {
 		return Result{Artifact: artifact, Cached: true, Took: time.Since(start)}
 	}
+	return b.run(ctx, j)
+}
+
+func (b *Builder) run(ctx context.Context, j job) Result {
 	cpus, release, err := b.config.Leases.Share(ctx, j.task.Limits.CPUs, "building for "+b.config.Terms.Request.Name)
 	if err != nil {
 		return Result{Setback: blame.Host(report.StageBuild, err)}
@@ -118,6 +139,9 @@ func (b *Builder) Build(ctx context.Context, side problem.Side, source candidate
 	if request != nil {
 		b.makePrerequisite(ctx, j, *request)
 		result, _ = b.compile(ctx, j, false)
+	}
+	if s := result.Setback; s != nil && s.Reason == report.BuildFailed && stamp(b.config.Plan.Compiler) != b.compiler {
+		s.Kind = blame.Doubtful
 	}
 	return result
 }
@@ -144,6 +168,9 @@ func (b *Builder) compile(ctx context.Context, j job, mayAsk bool) (result Resul
 		}
 	}
 	result.Took = time.Since(start)
+	if j.key == "" {
+		return result, nil
+	}
 	if result.Artifact, err = b.keep(j.key, output(dir)); err != nil {
 		result.Setback = blame.Host(report.StageBuild, err)
 	}
@@ -172,6 +199,9 @@ func checkOutput(dir, product string) error {
 	hasProduct := product == ""
 	err := output(dir)(func(f files.Stream) error {
 		hasProduct = hasProduct || f.Name == product
+		if len(f.Name) > maxArtifactPath {
+			return fmt.Errorf("the path that starts with %.60q is longer than the limit of %d bytes", f.Name, maxArtifactPath)
+		}
 		return nil
 	})
 	switch {

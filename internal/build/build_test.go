@@ -113,6 +113,8 @@ func TestOutputThatCannotBeUsedIsTheCandidatesFault(t *testing.T) {
 			clear(b.Output)
 		case "deep":
 			b.Output[strings.Repeat("d/", 40)+"x"] = files.File{}
+		case "long":
+			b.Output[strings.Repeat(strings.Repeat("d", 200)+"/", 16)+"x"] = files.File{}
 		case "large sources":
 			return problem.Outcome{}, environment.ErrSourcesTooLarge
 		}
@@ -120,6 +122,7 @@ func TestOutputThatCannotBeUsedIsTheCandidatesFault(t *testing.T) {
 	}
 	for code, want := range map[string]string{
 		"nothing": "the build wrote no shared library", "deep": "output cannot be used: directories nest", "large sources": "filled its workspace",
+		"long": "longer than the limit of 3072 bytes",
 	} {
 		s := r.try(New(r.config), code).Setback
 		if s == nil || s.Reason.Verdict() != report.Reject || s.Failure.Stage != report.StageBuild || !strings.Contains(s.Message, want) {
@@ -165,5 +168,19 @@ func TestBuildsDoWithoutAPrerequisiteThatFails(t *testing.T) {
 	r.build(b, "-O2")
 	if got := r.Did("build"); !slices.Equal(got, []string{"-O1", "", "-O1", "-O2"}) || strings.Count(r.log.String(), "without a precompiled header") != 1 {
 		t.Errorf("built %q, and said %s", got, r.log.String())
+	}
+}
+
+func TestAScriptTooLongToBeAnArgumentIsAFile(t *testing.T) {
+	for length, inFile := range map[int]bool{longestArgument: false, longestArgument + 1: true} {
+		script, support := strings.Repeat(":", length), files.Set{"a.h": {}}
+		task := withScriptInFile(environment.Build{Args: language.InShell(script), Support: support, SupportDir: "/kbench"})
+		got := task.Args[len(task.Args)-1]
+		if inFile {
+			got = string(task.Support[strings.TrimPrefix(got, "/kbench/")].Data)
+		}
+		if _, hasHeader := task.Support["a.h"]; got != script || !hasHeader || len(support) != 1 {
+			t.Errorf("%d bytes: %.40q with %v", length, task.Args, task.Support.Names())
+		}
 	}
 }

@@ -55,10 +55,31 @@ func membership(pid int) (map[string]string, error) {
 }
 
 // Group is one task's cgroup.
-type Group struct{ dirs map[string]string }
+type Group struct {
+	dirs map[string]string // by controller
+	// refusedBefore is how many forks the enclosing limits had refused at the last Mark.
+	refusedBefore int64
+}
 
-// Of returns the cgroup of a process, which must be called name in every controller.
+// Of returns the cgroup of a process, which must be called name in every controller that limits it.
 func Of(pid int, name string) (*Group, error) {
+	dirs, err := dirsOf(pid)
+	if err != nil {
+		return nil, err
+	}
+	for _, controller := range controllers {
+		if filepath.Base(dirs[controller]) != name {
+			return nil, unenforced(controller, errors.New("the task is not in a cgroup of its own"))
+		}
+	}
+	if filepath.Base(dirs["cpuacct"]) != name {
+		delete(dirs, "cpuacct") // it counts others' time too
+	}
+	return &Group{dirs: dirs}, nil
+}
+
+// dirsOf returns a process's directory in each controller that is mounted.
+func dirsOf(pid int) (map[string]string, error) {
 	paths, err := membership(pid)
 	if err != nil {
 		return nil, err
@@ -67,21 +88,18 @@ func Of(pid int, name string) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Group{map[string]string{}}
-	for _, controller := range controllers {
+	dirs := map[string]string{}
+	for _, controller := range slices.Concat(controllers, []string{"cpu", "cpuacct"}) {
 		if Unified() {
-			g.dirs[controller] = filepath.Join(root, paths[""])
+			dirs[controller] = filepath.Join(root, paths[""])
 		}
 		for _, m := range mounts {
 			if strings.HasPrefix(m.Mountpoint, root) && slices.Contains(strings.Split(m.VFSOptions, ","), controller) {
-				g.dirs[controller] = filepath.Join(m.Mountpoint, strings.TrimPrefix(paths[controller], m.Root))
+				dirs[controller] = filepath.Join(m.Mountpoint, strings.TrimPrefix(paths[controller], m.Root))
 			}
 		}
-		if filepath.Base(g.dirs[controller]) != name {
-			return nil, unenforced(controller, errors.New("the task is not in a cgroup of its own"))
-		}
 	}
-	return g, nil
+	return dirs, nil
 }
 
 func unenforced(controller string, cause error) error {
@@ -97,14 +115,18 @@ func (g *Group) path(v1, v2 string) string {
 	return filepath.Join(g.dirs[controller], v1)
 }
 
-func (g *Group) read(v1, v2 string) string {
-	text, _ := os.ReadFile(g.path(v1, v2)) // a missing file reads as no limit and no count
+func (g *Group) read(v1, v2 string) string { return readFile(g.path(v1, v2)) }
+
+func (g *Group) number(v1, v2, key string) int64 { return readNumber(g.path(v1, v2), key) }
+
+func readFile(path string) string {
+	text, _ := os.ReadFile(path) // a missing file reads as no limit and no count
 	return strings.TrimSpace(string(text))
 }
 
-// number reads a file that holds one number, or the line of key in a file of several.
-func (g *Group) number(v1, v2, key string) int64 {
-	for line := range strings.Lines(g.read(v1, v2)) {
+// readNumber reads a file that holds one number, or the line of key in a file of several. "max" reads as 0.
+func readNumber(path, key string) int64 {
+	for line := range strings.Lines(readFile(path)) {
 		if value, ok := strings.CutPrefix(line, key); ok {
 			n, _ := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
 			return n
@@ -126,30 +148,6 @@ func (g *Group) Verify(memory, pids int64, cpus []int) error {
 		return unenforced("cpuset", fmt.Errorf("asked for CPUs %s, found %q", FormatCPUs(cpus), got))
 	}
 	return nil
-}
-
-// Usage is what the kernel counted.
-type Usage struct {
-	PeakMemory int64 // bytes; 0 where the kernel keeps no peak
-	OOMKilled  bool  // by this cgroup's limit, or because the host ran out
-	HitMemory  bool  // this cgroup's own limit was reached
-	HitPids    bool
-}
-
-// Usage must be called before the runtime deletes the cgroup.
-func (g *Group) Usage() Usage {
-	u := Usage{
-		PeakMemory: g.number("memory.max_usage_in_bytes", "memory.peak", ""),
-		OOMKilled:  g.number("memory.oom_control", "memory.events", "oom_kill ") > 0,
-		HitPids:    g.number("pids.events", "pids.events", "max ") > 0,
-	}
-	if Unified() {
-		u.HitMemory = g.number("memory.", "memory.events", "oom ") > 0
-	} else {
-		// With swap accounted, v1 counts no failures, so go by the peak. Charges come in batches.
-		u.HitMemory = u.PeakMemory >= g.number("memory.limit_in_bytes", "", "")-4<<20
-	}
-	return u
 }
 
 // Kill sends SIGKILL to every process in the group, frozen or not.

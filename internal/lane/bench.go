@@ -95,7 +95,7 @@ func (b *Bench) startVerifier(ctx context.Context) *blame.Setback {
 	limits := t.terms.Policy.Limits
 	setup := verifier.Setup{
 		Problem: f.problem, Sizes: f.sizes, WorkerCPUs: len(b.lane.timed.Workers), Unguarded: verifier.Unguarded(),
-		WindowTimeout: limits.Run.Timeout, WarmUpTimeout: limits.Build.Timeout,
+		WindowTimeout: b.lane.stretch(limits.Run.Timeout), WarmUpTimeout: b.lane.stretch(limits.Build.Timeout),
 	}
 	if err := b.verifier.Open(ctx, setup, b.arenas[problem.Reference].File, b.arenas[problem.Candidate].File); err != nil {
 		return b.fail(err)
@@ -104,8 +104,8 @@ func (b *Bench) startVerifier(ctx context.Context) *blame.Setback {
 }
 
 func (b *Bench) verifierSpec() VerifierSpec {
-	t := b.target
-	spec := VerifierSpec{Root: t.verifierRoot, CPU: b.lane.timed.Verifier, Memory: policy.Size(b.fit.Load().sizes.HostMemory)}
+	t, sizes := b.target, b.fit.Load().sizes
+	spec := VerifierSpec{Root: t.verifierRoot, CPU: b.lane.timed.Verifier, Memory: policy.Size(sizes.HostMemory), GCPercent: sizes.GCPercent()}
 	if b.duties().HoldsGPU {
 		spec.Devices = b.devices
 	}

@@ -95,9 +95,16 @@ func (g *GPU) watch(ctx context.Context, in Sandbox, r *report.Record, work func
 	r.GPU = new(g.Names)
 	in.CollectDead(ctx) // if a dead holder's tasks stay, the GPU is not idle
 	if trouble := g.Driver.AwaitIdle(ctx, idlePatience); trouble != nil {
-		return g.weigh(trouble, nil)
+		return g.weigh(trouble, blame.Alone, nil)
 	}
-	stop := g.Driver.Watch(in.Owns)
+	company := blame.Alone // the watch's until it is stopped
+	stop := g.Driver.Watch(func(pid int) bool {
+		ours := in.Owns(pid)
+		if !ours {
+			company = blame.Intruder
+		}
+		return ours
+	})
 	s := work()
 	if s != nil && ctx.Err() == nil {
 		time.Sleep(eventDelay)
@@ -105,10 +112,11 @@ func (g *GPU) watch(ctx context.Context, in Sandbox, r *report.Record, work func
 	seen := stop()
 	r.GPU.SMClockMHz, r.GPU.MemoryClockMHz, r.GPU.TemperatureC = seen.SMClock, seen.MemoryClock, seen.Heat
 	if seen.Desktop {
+		company = max(company, blame.Desktop)
 		r.Warn("this GPU also draws a screen, which adds noise")
 	}
 	if seen.Trouble != nil {
-		return g.weigh(seen.Trouble, s)
+		return g.weigh(seen.Trouble, company, s)
 	}
 	return s
 }
@@ -123,8 +131,8 @@ func (g *GPU) awaitVacant() bool {
 	return true
 }
 
-func (g *GPU) weigh(trouble *gpu.Trouble, shown *blame.Setback) *blame.Setback {
-	s := blame.OfGPU(trouble, shown)
+func (g *GPU) weigh(trouble *gpu.Trouble, company blame.Company, shown *blame.Setback) *blame.Setback {
+	s := blame.OfGPU(trouble, company, shown)
 	if s.Reason == report.GPUFailed {
 		g.failed.Store(&failure{s, time.Now()})
 	}

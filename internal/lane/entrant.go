@@ -1,6 +1,8 @@
 package lane
 
 import (
+	"time"
+
 	"github.com/kbench-dev/kbench/internal/cache"
 	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/problem"
@@ -17,6 +19,7 @@ type Entrant struct {
 	// what happens when the candidate is known to be honest.
 	isControl bool
 	lastSeed  problem.Seed
+	lastTook  time.Duration
 	workers   [2]*worker // by side; a bench takes the reference's over
 }
 

@@ -62,7 +62,7 @@ func (b *Bench) fallBack(f *fit, why string) (*fit, error) {
 
 func (b *Bench) checkHostMemory(f *fit) error {
 	if free := b.target.hostMemory; f.sizes.HostMemory > free {
-		return fault.Host("use smaller cases, or a larger machine",
+		return fault.Host("use smaller cases or less window_data, or give kbench more memory; the limits of the cgroups around it count",
 			"the largest case needs %s for its arenas, and %s of memory is available", policy.Size(f.sizes.HostMemory), policy.Size(free))
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/kbench-dev/kbench/internal/cgroup"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/gpu"
 	"github.com/kbench-dev/kbench/internal/hostinfo"
@@ -21,7 +22,9 @@ type Machine interface {
 	Cores() ([]lease.Core, error)
 	// GPUs returns at least one, or says why there is none.
 	GPUs() ([]*GPU, error)
+	// FreeMemory and CPUQuota take the enclosing cgroups into account. A quota of 0 is none.
 	FreeMemory() int64
+	CPUQuota() float64
 }
 
 // ThisMachine is the real one.
@@ -37,7 +40,15 @@ func (ThisMachine) Cores() ([]lease.Core, error) {
 	return lease.Cores()
 }
 
-func (ThisMachine) FreeMemory() int64 { return hostinfo.Memory("MemAvailable") }
+func (ThisMachine) FreeMemory() int64 {
+	free := hostinfo.Memory("MemAvailable")
+	if room, limited := cgroup.Enclosing().Memory(); limited {
+		return min(free, room.Free)
+	}
+	return free
+}
+
+func (ThisMachine) CPUQuota() float64 { return cgroup.Enclosing().CPUs() }
 
 func (m ThisMachine) GPUs() (usable []*GPU, err error) {
 	all, err := gpu.Find()

@@ -34,8 +34,9 @@ type shape struct {
 type lane struct {
 	timed  lease.Timed
 	device device
-	gpu    *GPU // the same, or nil
-	taken  bool // guarded by the pool
+	gpu    *GPU    // the same, or nil
+	quota  float64 // the CPUs' worth of time that the enclosing cgroups allow, or 0
+	taken  bool    // guarded by the pool
 }
 
 // NewPool has no lanes until a spec needs them.
@@ -72,6 +73,9 @@ func (p *Pool) lanesOf(s shape) (lanes []*lane, err error) {
 	for _, g := range gpus {
 		// A GPU has the same CPUs in every process. With too few cores, GPUs share them and take turns.
 		lanes = append(lanes, &lane{timed: sets[g.Index%len(sets)], device: g, gpu: g})
+	}
+	for _, l := range lanes {
+		l.quota = p.machine.CPUQuota()
 	}
 	p.lanes[s] = lanes
 	return lanes, nil

@@ -63,24 +63,9 @@ func (b *Bench) Time(ctx context.Context, e *Entrant, r *report.Record) (result 
 	r.Timing = string(used.Level)
 	r.Warn(used.Caveat())
 	if s == nil {
-		result.Warnings = append(result.Warnings, b.lane.timed.Warning)
+		result.Warnings = append(result.Warnings, b.lane.timed.Warning, b.lane.quotaWarning())
 	}
 	return result, s
-}
-
-// CopesAlone replays the inputs of e's last attempt with a copy of the reference in its
-// place, and reports whether that went well.
-func (b *Bench) CopesAlone(ctx context.Context, e *Entrant) bool {
-	control, unread := b.target.Control(""), &report.Record{}
-	defer control.Close()
-	s := b.leased(ctx, unread, func() *blame.Setback {
-		if s := b.ready(ctx, control); s != nil {
-			return s
-		}
-		_, s := b.evaluate(ctx, control, e.lastSeed, unread)
-		return s
-	})
-	return s == nil
 }
 
 // leased runs work while this process alone has the lane, and notes the times in r.
@@ -107,7 +92,12 @@ func (b *Bench) leased(ctx context.Context, r *report.Record, work func() *blame
 		if !device.keepsReference() {
 			defer b.leaveGPU(ctx)
 		}
-		return work()
+		wasPaused := watchForPause()
+		s := work()
+		if wasPaused() {
+			return blame.OfPause(s)
+		}
+		return s
 	})
 	r.Stages.Evaluate = new(int64(time.Since(granted)))
 	return s
@@ -120,7 +110,9 @@ func (b *Bench) evaluate(ctx context.Context, e *Entrant, seed problem.Seed, r *
 		return nil, s
 	}
 	t, duties := b.target, b.duties()
+	began := time.Now()
 	result, err := b.verifier.Evaluate(ctx, w.handle, seed)
+	e.lastTook = time.Since(began)
 	evidence := blame.Evidence{Err: err, Limits: t.terms.Policy.Limits.Run, CouldReachReference: duties.SharesDevice && !e.isControl}
 	if err == nil {
 		evidence.Lapsed = errors.Join(w.task.Verify(), b.reference.task.Verify())

@@ -22,11 +22,12 @@ import (
 
 // VerifierSpec describes a verifier's task.
 type VerifierSpec struct {
-	Root    sandbox.Root
-	CPU     int
-	Memory  policy.Size
-	Devices sandbox.Devices // nil unless it holds the GPU
-	Checker *CheckerSpec    // nil unless the spec has one
+	Root      sandbox.Root
+	CPU       int
+	Memory    policy.Size
+	GCPercent int
+	Devices   sandbox.Devices // nil unless it holds the GPU
+	Checker   *CheckerSpec    // nil unless the spec has one
 }
 
 // verifierTask is the real Verifier.
@@ -76,7 +77,10 @@ func (v *verifierTask) start(ctx context.Context, session *sandbox.Session, spec
 		Role: policy.Verifier, Runtime: policy.Runc, CPUs: []int{spec.CPU}, Root: spec.Root, Mounts: mounts, Devices: spec.Devices,
 		Limits: policy.Limits{Memory: spec.Memory, Pids: 64, Log: 1 << 20},
 		Args:   []string{image.VerifierBinary, verifier.Command, image.VerifierSocket},
-		Env:    []string{"GODEBUG=asyncpreemptoff=1"}, // no signals while it polls
+		Env: []string{
+			"GODEBUG=asyncpreemptoff=1", // no signals while it polls
+			fmt.Sprint("GOGC=", spec.GCPercent),
+		},
 	})
 	if err != nil {
 		return err

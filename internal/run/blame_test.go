@@ -206,7 +206,11 @@ func TestACandidateIsBlamedForTheReferenceOnlyIfThatCopesWithoutIt(t *testing.T)
 				return fake.Faster(), nil
 			}
 			expect(t, r.evaluate(r.batch("a", c.keys, "x"))[0], c.want, "the reference failed")
-			equal(t, "timed", r.Did("time"), c.timed...)
+			timed := r.Did("time")
+			if c.want == report.Tampered { // the replay is repeated
+				timed = append(timed[:2], slices.Compact(timed[2:])...)
+			}
+			equal(t, "timed", timed, c.timed...)
 		})
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 
 	"github.com/kbench-dev/kbench/internal/blame"
-	"github.com/kbench-dev/kbench/internal/build"
 	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/lane"
 	"github.com/kbench-dev/kbench/internal/language"
@@ -86,7 +85,7 @@ func (p *Problem) evaluate(ctx context.Context, at *place, c Candidate) (r repor
 	built := p.build(ctx, problem.Candidate, source)
 	defer built.Artifact.Close()
 	r.Cached = built.Cached
-	if !built.Setback.IsTransient() {
+	if built.Setback == nil || built.Setback.Reason.Verdict() == report.Reject {
 		r.Compiled, r.Stages.Build = new(built.Setback == nil), new(int64(built.Took))
 	}
 	if built.Setback != nil {
@@ -101,17 +100,8 @@ func (p *Problem) evaluate(ctx context.Context, at *place, c Candidate) (r repor
 	entrant.Source, entrant.Artifact, entrant.Label = source, built.Artifact, c.Position+"timing "+r.Candidate
 	p.standBy(ctx, at, entrant)
 	result, setback := p.time(ctx, at, entrant, &r)
-	conclude(&r, result, setback)
+	conclude(&r, result, p.excuseMissingTool(setback))
 	return r, false
-}
-
-func (p *Problem) build(ctx context.Context, side problem.Side, source candidate.Source) (built build.Result) {
-	_, setback := p.service.retry(ctx, "the build of "+source.Main, blame.NextUntimed, func() *blame.Setback {
-		built = p.builder.Build(ctx, side, source)
-		return built.Setback
-	})
-	built.Setback = setback
-	return built
 }
 
 // standBy makes the entrant's sandboxes ahead of its turn on the lane, where that is possible.
@@ -138,12 +128,21 @@ func (p *Problem) time(ctx context.Context, at *place, e *lane.Entrant, r *repor
 		return nil, p.broken
 	}
 	defer bench.Return()
+	doubted := false
 	step, setback := p.service.retry(ctx, r.Candidate, blame.Next, func() (s *blame.Setback) {
 		result, s = bench.Time(ctx, e, r)
+		if s.IsDoubtful() && !doubted && ctx.Err() == nil {
+			doubted = true
+			p.service.options.Progress.Note("running %s again, as the cause may lie outside it: %s", r.Candidate, s.Message)
+			result, s = bench.Time(ctx, e, r)
+		}
 		return s
 	})
-	if step == blame.ReplayAlone && bench.CopesAlone(ctx, e) {
+	switch {
+	case step == blame.ReplayAlone && bench.CopesAlone(ctx, e):
 		setback = blame.Convicted(setback)
+	case setback.IsDoubtful():
+		setback = blame.Confirmed(setback, bench.TryControl(ctx, e))
 	}
 	return result, setback
 }
@@ -184,13 +183,6 @@ func (p *Problem) dismiss(at *place, e *lane.Entrant) {
 		p.service.cleanUp(at, e.Close)
 	} else {
 		at.leave()
-	}
-}
-
-// excuseBuild rejects no build while the reference's fails too, as the toolchain may be what is wrong.
-func (p *Problem) excuseBuild(e *Evaluation) {
-	if p.broken != nil && p.referenceBuild.Setback != nil && !e.resumed && e.record.Reason == report.BuildFailed {
-		p.broken.Conclude(&e.record)
 	}
 }
 

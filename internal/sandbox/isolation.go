@@ -41,8 +41,8 @@ func isolation(role policy.Role, runtime string, limits policy.Limits, cpus []in
 		oci.WithoutMounts("/run", "/dev/shm", "/dev/mqueue"), // each would be writable, outside the workspace
 		edit(maskProc),
 		resources(runtime, limits, cpus),
-		limitStack(runtime, limits.Stack),
-		filterSyscalls(runtime), // last, as the default profile depends on the capabilities
+		edit(func(s *specs.Spec) { s.Process.Rlimits = toOCI(rlimits(runtime, limits)) }),
+		filterSyscalls(role, runtime), // last, as the default profile depends on the capabilities
 	}
 }
 
@@ -58,18 +58,6 @@ func unprivileged(role policy.Role) oci.SpecOpts {
 		s.Process.User = specs.User{UID: uint32(role.UID()), GID: uint32(role.UID()), Umask: new(uint32(0o022))}
 		s.Process.Capabilities = &specs.LinuxCapabilities{}
 		s.Process.NoNewPrivileges = true
-		s.Process.Rlimits = []specs.POSIXRlimit{
-			{Type: "RLIMIT_NOFILE", Soft: 4096, Hard: 4096},
-			// Unlike 0, a limit of 1 also keeps cores from a crash handler on the host.
-			{Type: "RLIMIT_CORE", Soft: 1, Hard: 1},
-			// A real-time thread could starve the kernel's own work on its CPU.
-			{Type: "RLIMIT_RTPRIO"},
-		}
-		// Without a hard limit to raise, leave the host's as it is.
-		var core unix.Rlimit
-		if unix.Getrlimit(unix.RLIMIT_CORE, &core) == nil && core.Max == 0 {
-			s.Process.Rlimits[1] = specs.POSIXRlimit{Type: "RLIMIT_CORE"}
-		}
 	})
 }
 
@@ -96,9 +84,6 @@ func resources(runtime string, limits policy.Limits, cpus []int) oci.SpecOpts {
 		r.CPU = &specs.LinuxCPU{Cpus: cgroup.FormatCPUs(cpus)}
 		r.Pids = &specs.LinuxPids{Limit: &pids}
 		r.Memory = &specs.LinuxMemory{Limit: &memory, Swap: &memory}
-		if runtime == policy.Runsc { // a sleeping thread there costs the host no thread, so gVisor must count it
-			s.Process.Rlimits = append(s.Process.Rlimits, specs.POSIXRlimit{Type: "RLIMIT_NPROC", Soft: uint64(pids), Hard: uint64(pids)})
-		}
 		if !cgroup.CanLimitSwap() {
 			r.Memory = &specs.LinuxMemory{Limit: &memory, Swappiness: new(uint64(0))}
 		}
@@ -116,8 +101,13 @@ var offTheClock = []string{
 // needless lists calls that no compiler or kernel under test has a use for.
 var needless = []string{"ptrace", "process_vm_readv", "process_vm_writev", "modify_ldt", "socketcall", "fanotify_mark", "name_to_handle_at"}
 
-func filterSyscalls(runtime string) oci.SpecOpts {
-	return edit(func(s *specs.Spec) { s.Linux.Seccomp = seccompProfile(s, runtime) })
+func filterSyscalls(role policy.Role, runtime string) oci.SpecOpts {
+	return edit(func(s *specs.Spec) {
+		s.Linux.Seccomp = seccompProfile(s, runtime)
+		if runtime == policy.Runc && role != policy.Setup {
+			forbidCPULimit(s.Linux.Seccomp)
+		}
+	})
 }
 
 func seccompProfile(s *specs.Spec, runtime string) *specs.LinuxSeccomp {

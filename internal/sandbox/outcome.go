@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -33,15 +32,19 @@ func (t *Task) Stop() problem.Outcome {
 	case t.exit.Error() != nil:
 		o.Err = fmt.Errorf("containerd lost the %s task: %w", t.spec.Role, t.exit.Error())
 	case usage.OOMKilled && !usage.HitMemory:
-		o.Err = errors.New("the host ran out of memory and killed a task that was within its own limit")
+		o.Err = outOfMemory(t.group.Enclosure())
 	case usage.OOMKilled:
 		o.Exceeded = problem.LimitMemory
 	case usage.HitPids:
 		o.Exceeded = problem.LimitPids
+	case usage.ForkRefused:
+		o.Err = outOfProcesses(t.spec.Role, t.group.Enclosure())
 	case full:
 		o.Exceeded = problem.LimitDisk
 	case exceeded != nil:
 		o.Exceeded = *exceeded
+	case !t.killed && diedOfSIGKILL(t.process):
+		o.Err = killedFromOutside(t.spec.Role)
 	}
 	t.outcome = &o
 	t.recordEnd(o)
@@ -62,21 +65,15 @@ func (t *Task) drain() {
 	}
 }
 
-// Run runs a task to its end, or to its timeout.
+// Run runs a task to its end, or to its timeout. Time that others keep it waiting does not count.
 func (s *Session) Run(ctx context.Context, spec TaskSpec) (problem.Outcome, error) {
 	t, err := s.Start(ctx, spec)
 	if err != nil {
 		return problem.Outcome{}, err
 	}
-	timeout := time.NewTimer(spec.Limits.Timeout)
-	defer timeout.Stop()
-	select {
-	case <-t.done:
-	case <-timeout.C:
-		t.exceed(problem.LimitTimeout)
-	case <-ctx.Done():
+	if err := t.awaitWithin(ctx, spec.Limits.Timeout); err != nil {
 		t.Close()
-		return problem.Outcome{}, context.Cause(ctx)
+		return problem.Outcome{}, err
 	}
 	o := t.Close()
 	// A compiler deletes what filled the disk before it exits, so only its words remain.

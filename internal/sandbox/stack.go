@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/containerd/containerd/v2/pkg/oci"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
@@ -36,13 +35,6 @@ func stackCeiling(runtime string) uint64 {
 		return unix.RLIM_INFINITY
 	}
 	return hostStackCeiling()
-}
-
-// limitStack keeps the caller's ulimit out of every task.
-func limitStack(runtime string, stack policy.Size) oci.SpecOpts {
-	return edit(func(s *specs.Spec) {
-		s.Process.Rlimits = append(s.Process.Rlimits, stackLimit(stack, stackCeiling(runtime)))
-	})
 }
 
 func stackLimit(stack policy.Size, ceiling uint64) specs.POSIXRlimit {

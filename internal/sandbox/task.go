@@ -74,6 +74,8 @@ type Task struct {
 
 	done     chan struct{}
 	exit     containerd.ExitStatus // set when done closes
+	process  *os.File              // a pidfd of its first process; nil if the kernel has none
+	killed   bool                  // by kbench; final when done closes
 	exceeded atomic.Pointer[string]
 	kill     chan struct{}
 	killOnce sync.Once
@@ -130,8 +132,16 @@ func (t *Task) create(ctx context.Context) error {
 	}
 	runtime.IoUid, runtime.IoGid = uint32(spec.UID()), uint32(spec.UID())
 	runtime.NoNewKeyring = spec.Runtime == policy.Runc // seccomp bars the keyring, and new ones run out
+	shim, err := s.shim()
+	if err != nil {
+		return err
+	}
+	withinHostLimits, err := s.fitRlimits(spec)
+	if err != nil {
+		return err
+	}
 	options := []containerd.NewContainerOpts{
-		containerd.WithRuntime(s.endpoint.Runtime, runtime),
+		containerd.WithRuntime(shim, runtime),
 		containerd.WithContainerLabels(map[string]string{sessionLabel: s.id}),
 	}
 	if spec.Root.Image != nil {
@@ -139,7 +149,8 @@ func (t *Task) create(ctx context.Context) error {
 	} else if spec.Root.Parent != "" {
 		options = append(options, spec.Root.withSnapshot)
 	}
-	options = append(options, containerd.WithNewSpec(append(spec.Options(), oci.WithCgroup(path.Join(s.cgroups, id)), spec.Root.withMountPoints)...))
+	specOptions := append(spec.Options(), withinHostLimits, oci.WithCgroup(path.Join(s.cgroups, id)), spec.Root.withMountPoints)
+	options = append(options, containerd.WithNewSpec(specOptions...))
 	if t.container, err = s.client.NewContainer(ctx, id, options...); err != nil {
 		return err
 	}
@@ -161,6 +172,7 @@ func (t *Task) create(ctx context.Context) error {
 	if t.group, err = cgroup.Of(int(t.task.Pid()), id); err != nil {
 		return err
 	}
+	t.process = openProcess(int(t.task.Pid()))
 	exited, err := t.task.Wait(detach(ctx))
 	if err != nil {
 		return err
@@ -194,6 +206,7 @@ func (t *Task) Start(ctx context.Context, cpus []int) (err error) {
 	ctx, cancel := context.WithTimeout(detach(ctx), callTimeout)
 	defer cancel()
 	t.spec.CPUs = cpus
+	t.group.Mark()
 	err = t.group.Move(cpus)
 	if err == nil {
 		err = t.Verify()
@@ -259,6 +272,7 @@ func (t *Task) watch(exited <-chan containerd.ExitStatus) {
 	case t.exit = <-exited:
 		return
 	case <-t.kill:
+		t.killed = true
 	}
 	for giveUp := time.After(cleanupTimeout); ; {
 		t.group.Kill()
@@ -345,4 +359,7 @@ func (t *Task) delete(fallback ...containerd.ProcessDeleteOpts) {
 		t.session.untidy.Store(true)
 	}
 	_ = os.RemoveAll(t.fifos)
+	if t.process != nil {
+		_ = t.process.Close()
+	}
 }

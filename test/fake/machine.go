@@ -21,6 +21,7 @@ import (
 type Machine struct {
 	CPUs    int // each a core of its own
 	Memory  int64
+	Quota   float64
 	Devices []*GPU
 }
 
@@ -33,6 +34,8 @@ func (m Machine) WithGPUs(n int) Machine {
 }
 
 func (m Machine) FreeMemory() int64 { return m.Memory }
+
+func (m Machine) CPUQuota() float64 { return m.Quota }
 
 func (m Machine) Cores() (cores []lease.Core, err error) {
 	for cpu := m.CPUs - 1; cpu >= 0; cpu-- {

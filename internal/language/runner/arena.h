@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -46,13 +47,42 @@ static void fail(const char *what, const char *why) {
     _exit(127);
 }
 
-/* The kernel drops signals that a namespace's first process does not handle, and
- * abort() would then be reported as a segmentation fault. */
-static void die_of(int number) { _exit(128 + number); }
+static uintptr_t stack_start;
+
+/* Whether an address that faulted lies in the first thread's stack frames. */
+static int is_in_stack(uintptr_t address, const ucontext_t *context) {
+#if defined(__x86_64__)
+    uintptr_t pointer = (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
+#elif defined(__aarch64__)
+    uintptr_t pointer = (uintptr_t)context->uc_mcontext.sp;
+#else
+    uintptr_t pointer = stack_start;
+#endif
+    return syscall(SYS_gettid) == getpid() && address >= pointer - 4096 && address < stack_start;
+}
+
+/* The kernel drops the signals that a namespace's first process does not handle. raise()
+ * would then do nothing, and abort() would be reported as a segmentation fault. */
+static void die_of(int number, siginfo_t *info, void *context) {
+    static const char overflow[] = "\nit overflowed its stack; raise limits.run.stack if it needs more\n";
+    if (number == SIGSEGV && info->si_code > 0 && is_in_stack((uintptr_t)info->si_addr, context))
+        (void)!write(STDERR_FILENO, overflow, sizeof overflow - 1);
+    _exit(128 + number);
+}
+
+static void die_of_signals(void) {
+    static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGUSR1, SIGSEGV,
+                                SIGUSR2, SIGPIPE, SIGALRM, SIGTERM, SIGXCPU, SIGXFSZ, SIGVTALRM, SIGPROF, SIGSYS};
+    static char spare_stack[64 << 10];
+    stack_t spare = {.ss_sp = spare_stack, .ss_size = sizeof spare_stack};
+    struct sigaction action = {.sa_sigaction = die_of, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    stack_start = (uintptr_t)__builtin_frame_address(0);
+    sigaltstack(&spare, NULL);
+    for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) sigaction(fatal[i], &action, NULL);
+}
 
 static void open_arena(const char *path) {
-    static const int fatal[] = {SIGABRT, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGALRM, SIGPIPE};
-    for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) signal(fatal[i], die_of);
+    die_of_signals();
     setvbuf(stdout, NULL, _IOLBF, 0);
 
     struct stat info;
