@@ -46,7 +46,8 @@ func rlimits(runtime string, l policy.Limits) []rlimit {
 		fixed(unix.RLIMIT_MEMLOCK, "MEMLOCK", 8<<20, 0),
 		fixed(unix.RLIMIT_MSGQUEUE, "MSGQUEUE", 800<<10, 0),
 		fixed(unix.RLIMIT_SIGPENDING, "SIGPENDING", 16384, 0),
-		fixed(unix.RLIMIT_NPROC, "NPROC", processes, uint64(pids)),
+		// Every host has a bound of some thousands, and a policy may well give more to mean no limit.
+		fixed(unix.RLIMIT_NPROC, "NPROC", processes, uint64(min(pids, 1024))),
 		fixed(unix.RLIMIT_AS, "AS", infinite, uint64(l.Memory)),
 		fixed(unix.RLIMIT_DATA, "DATA", infinite, uint64(l.Memory)),
 		fixed(unix.RLIMIT_FSIZE, "FSIZE", infinite, uint64(l.Disk)),

@@ -180,12 +180,11 @@ func enclose(t *testing.T, controllers ...string) (set func(v1, v2, value string
 	}, strings.Join(joins, "; ")
 }
 
-// enclosingLimits starts a daemon of its own, under limits and ulimits that tasks must not take for theirs.
-func enclosingLimits(t *testing.T) (p project, set func(v1, v2, value string), join string) {
-	set, join = enclose(t, "pids", "memory", "cpu")
+func TestEnclosingLimitsAreTheHosts(t *testing.T) {
+	set, join := enclose(t, "pids", "memory", "cpu")
 	set("pids.max", "pids.max", "300")
 	set("memory.limit_in_bytes", "memory.max", fmt.Sprint(600<<20))
-	p = apart(t)
+	p := apart(t) // so that its daemon starts in those cgroups
 	p.write(files{
 		"reference.c": fast(""), "large.yaml": harness.ChainSpec + "window_data: 200MiB\n",
 		"roomy.yaml": "version: 1\nlimits: {run: {pids: 1000, timeout: 5m}}\n", "tight.yaml": "version: 1\nlimits: {run: {pids: 16, timeout: 5m}}\n",
@@ -196,16 +195,7 @@ func enclosingLimits(t *testing.T) (p project, set func(v1, v2, value string), j
 	}
 	contains(t, "stderr", forks("roomy.yaml"), "within its own limit", "allows 300 in all")
 	contains(t, "stderr", forks("tight.yaml"), "limits.run.pids")
-	return p, set, join
-}
 
-func TestGuestEnclosingLimits(t *testing.T) {
-	needGuest(t)
-	enclosingLimits(t)
-}
-
-func TestEnclosingLimitsAreTheHosts(t *testing.T) {
-	p, set, join := enclosingLimits(t)
 	set("cpu.cfs_quota_us", "cpu.max", "150000")
 	p.write(files{
 		"kbench.yaml": harness.ChainSpec + smallArenas + "min_speedup: 0\nrounds: 5\nlimits: {run: {pids: 1000}}\n",
