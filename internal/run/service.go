@@ -68,7 +68,7 @@ func Open(o Options) (*Service, error) {
 
 func newService(o Options, h host, machine lane.Machine) *Service {
 	s := &Service{options: o, host: h, pool: lane.NewPool(machine, h.Leases(), o.Progress)}
-	s.schedule = &schedule{jobs: cmp.Or(o.Jobs, h.Leases().UntimedCPUs())}
+	s.schedule = &schedule{jobs: cmp.Or(o.Jobs, s.pool.BuildsAtOnce(h.Leases().UntimedCPUs()))}
 	s.closing, s.startClosing = context.WithCancel(context.Background())
 	s.openCache = sync.OnceValues(func() (*cache.Cache, error) {
 		c, err := cache.Open(o.CacheDir, o.CacheSize)
@@ -93,7 +93,7 @@ func (s *Service) placeUntimedWork() {
 	defer s.placing.Unlock()
 	cpus, apart := s.pool.Untimed()
 	s.host.KeepOn(cpus)
-	s.schedule.configure(cmp.Or(s.options.Jobs, len(cpus)), !apart)
+	s.schedule.configure(cmp.Or(s.options.Jobs, s.pool.BuildsAtOnce(len(cpus))), !apart)
 }
 
 // cleanUp runs remove in the background when that disturbs no timing, and then gives up the place.

@@ -21,7 +21,7 @@ func newHostMemory(arenas [2]*arena.Arena, sizes Sizes) *hostMemory {
 		inReference: arenas[problem.Reference].Data,
 		inCandidate: arenas[problem.Candidate].Data,
 		inPrivate:   make([]byte, sizes.Slots),
-		inSaved:     make([]byte, sizes.Slots),
+		inSaved:     arenas[problem.Candidate].Data[arena.HeaderSize:sizes.Slots], // idle during the test of the spec, and wiped after it
 		inZeros:     make([]byte, sizes.Slots),
 	}}
 }

@@ -128,6 +128,7 @@ func (s *server) handle(r request, files []*os.File) (answer response, err error
 		err = s.replaceReference(workerOf(files))
 	case opSelfTest:
 		err = s.selfTest()
+		s.arenas[problem.Candidate].Wipe() // it has held the reference's outputs
 		answer.Proof = s.proof
 	case opEvaluate:
 		answer.Result, err = s.evaluate(workerOf(files), r.Seed)

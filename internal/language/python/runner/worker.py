@@ -9,9 +9,7 @@ from __future__ import annotations
 import gc
 import json
 import mmap
-import os
 import pathlib
-import signal
 import sys
 from typing import Any
 
@@ -24,6 +22,7 @@ import inputs
 import models
 import outputs
 import problem
+import signals
 import torch
 import weights
 from buffers import Buffers
@@ -215,7 +214,7 @@ class Worker:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
+    signals.make_fatal()
     worker_arguments, sys.argv = sys.argv[1:], sys.argv[:1]
     try:
         gate.wait()
