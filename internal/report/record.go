@@ -174,12 +174,14 @@ type Case struct {
 	ReferenceNs float64                    `json:"reference_ns"`
 	CandidateNs float64                    `json:"candidate_ns"`
 	Estimate
-	ReferenceCalls int      `json:"reference_calls"` // in each window
-	CandidateCalls int      `json:"candidate_calls"`
-	CheckedCalls   int      `json:"checked_calls"`   // of all the candidate's timed calls
-	OverheadNs     int64    `json:"overhead_ns"`     // an empty window
-	BilledExtraNs  int64    `json:"billed_extra_ns"` // added to each of the candidate's windows, for slow copies or merged calls
-	Samples        []Sample `json:"samples"`
+	ReferenceCalls int   `json:"reference_calls"` // in each window
+	CandidateCalls int   `json:"candidate_calls"`
+	CheckedCalls   int   `json:"checked_calls"`   // of all the candidate's timed calls
+	OverheadNs     int64 `json:"overhead_ns"`     // an empty window
+	BilledExtraNs  int64 `json:"billed_extra_ns"` // added to each of the candidate's windows, for slow copies or merged calls
+	// DisturbedWindows counts those of the reference's that something else delayed, whose rounds were repeated.
+	DisturbedWindows int      `json:"disturbed_windows"`
+	Samples          []Sample `json:"samples"`
 }
 
 // Sample is one round of one case.

@@ -31,9 +31,11 @@ func IntervalRank(n int) int {
 }
 
 // Estimate returns the median with the bounds that IntervalRank gives.
-func Estimate(samples []float64) Interval {
+func Estimate(samples []float64) Interval { return EstimateAt(samples, IntervalRank(len(samples))) }
+
+// EstimateAt returns the median, with the k-th least and the k-th greatest sample.
+func EstimateAt(samples []float64, k int) Interval {
 	ordered := sorted(samples)
-	k := IntervalRank(len(ordered))
 	return Interval{Low: ordered[k-1], Median: Median(ordered), High: ordered[len(ordered)-k]}
 }
 

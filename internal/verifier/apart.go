@@ -70,6 +70,9 @@ func (e *evaluation) measureApart(c *timedCase, plan apartPlan, needed float64) 
 	deadline := clock.Now() + apartBudget
 	var savings, references []float64
 	for number := range mostApartTrials {
+		if err := e.askFavour(c); err != nil {
+			return saving, err
+		}
 		times, _, err := e.runTrial(trial{
 			testCase: c.formOf(number / 2), seed: e.seed.Derive("apart", c.testCase.index, number), run: plan.run,
 			calls: [2]int{plan.calls, plan.calls}, leader: problem.Side(number % 2), limit: e.server.windowLimit, rulings: 1,

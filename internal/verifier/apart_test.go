@@ -58,7 +58,7 @@ func TestHonestFixedCostsAreNotTakenForMerging(t *testing.T) {
 	// A worker with many threads is slow to freeze.
 	r := ready(t, vectorProblem(100), doubling(40*us))
 	threaded := doubling(20*us).on(arena.Load, func(w *fakeWorker) { w.slowToFreeze = 100 * us })
-	expectResult(t, r.result(threaded), report.Faster, "1.93x faster than the reference (# to 1.93)")
+	expectResult(t, r.result(threaded), report.Faster, "1.96x faster than the reference (# to 1.96)")
 }
 
 func TestARelayKeepsCallsApart(t *testing.T) {

@@ -42,6 +42,7 @@ func (*audited) run(w *window, side problem.Side, selected selection, l limit) (
 	}
 
 	d := w.server.drivers[side]
+	before, start := w.readCPUs(side), d.clock.Now()
 	t.unbilled[copyInPhase], err = d.firstPhase(w.request(arena.CopyIn, copied), l)
 	if err != nil {
 		return t, err
@@ -59,6 +60,7 @@ func (*audited) run(w *window, side problem.Side, selected selection, l limit) (
 	if err != nil {
 		return t, err
 	}
+	t.lost = w.lostSince(before, side, selected.n, d.since(start))
 	return t, checkProbes(w, side, probes, probe.Chunks)
 }
 

@@ -179,7 +179,7 @@ func TestWorkLeftForTheProbeProvesNothing(t *testing.T) {
 	}
 	c.server.level = &audited{}
 	c.steadyExtra = c.server.level.steadyExtra(c)
-	if e := combine([]*timedCase{c}); *e.Speedup < 1.2 || math.Abs(*e.Low-1) > 1e-9 {
+	if e := combine([]*timedCase{c}, 4); *e.Speedup < 1.2 || math.Abs(*e.Low-1) > 1e-9 {
 		t.Error(e)
 	}
 }
@@ -206,7 +206,7 @@ func TestWorkSpreadOverPhasesProvesNothing(t *testing.T) {
 	}
 	c.server.level = &audited{}
 	c.steadyExtra = c.server.level.steadyExtra(c)
-	if c.steadyExtra != 0 || *combine([]*timedCase{c}).Low > 1 {
-		t.Error(c.steadyExtra, combine([]*timedCase{c}))
+	if c.steadyExtra != 0 || *combine([]*timedCase{c}, 4).Low > 1 {
+		t.Error(c.steadyExtra, combine([]*timedCase{c}, 4))
 	}
 }

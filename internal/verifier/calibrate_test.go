@@ -3,6 +3,8 @@ package verifier
 import (
 	"testing"
 	"time"
+
+	"github.com/kbench-dev/kbench/internal/problem"
 )
 
 func TestCallsPerWindow(t *testing.T) {
@@ -19,7 +21,7 @@ func TestWindowsGrowWithTheOverhead(t *testing.T) {
 	for overhead, want := range map[time.Duration]time.Duration{
 		0: 3 * ms, 20 * us: 3 * ms, 100 * us: 5 * ms, 200 * us: 7 * ms, 400 * us: 10 * ms, 5 * ms: 50 * ms,
 	} {
-		c := &timedCase{server: &server{}, overhead: overhead}
+		c := &timedCase{server: &server{problem: &problem.Problem{MinSpeedup: 1.05}}, overhead: overhead}
 		equal(t, overhead.String(), time.Duration(c.targetNs()), want)
 	}
 }

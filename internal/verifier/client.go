@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"time"
 
 	"github.com/kbench-dev/kbench/internal/problem"
 )
@@ -14,15 +15,21 @@ type Worker struct {
 	FreezerControl, FreezerState *os.File
 	// Alive is a pipe whose other end the host closes when the task has ended.
 	Alive *os.File
+	// Usage and Waiting are as in cgroup.Meter.
+	Usage, Waiting *os.File
+	// Favour stays on the host. It puts the timed tasks before everything else on their CPUs, for some time from now. It may be nil.
+	Favour func(time.Duration)
 	// Descriptors stays on the host. It returns copies of those that may be the task's descriptor of some number.
 	Descriptors func(number int) ([]*os.File, error)
 }
 
-func (w Worker) files() []*os.File { return []*os.File{w.FreezerControl, w.FreezerState, w.Alive} }
+func (w Worker) files() []*os.File {
+	return []*os.File{w.FreezerControl, w.FreezerState, w.Alive, w.Usage, w.Waiting}
+}
 
 // workerOf is the inverse of files.
 func workerOf(files []*os.File) Worker {
-	return Worker{FreezerControl: files[0], FreezerState: files[1], Alive: files[2]}
+	return Worker{FreezerControl: files[0], FreezerState: files[1], Alive: files[2], Usage: files[3], Waiting: files[4]}
 }
 
 // Close closes this process's copies.
@@ -107,6 +114,11 @@ func (c *Client) call(ctx context.Context, r request, files ...*os.File) (respon
 			answer, err = c.giveRuling(ctx)
 		case answer.AsksDescriptor != nil:
 			answer, err = c.giveDescriptors(ctx, *answer.AsksDescriptor)
+		case answer.AsksFavour > 0:
+			if c.attaching.Favour != nil {
+				c.attaching.Favour(answer.AsksFavour)
+			}
+			answer, err = c.exchange(ctx, request{Op: opFavoured})
 		default:
 			return answer, nil
 		}

@@ -14,16 +14,17 @@ import (
 // conclude turns the measurements of a candidate that passed every check into its result.
 func (e *evaluation) conclude() *Result {
 	p := e.server.problem
-	r := &Result{Estimate: combine(e.timed), Warnings: slices.Clone(e.warnings)}
+	r := &Result{Estimate: combine(e.timed, e.rank), Warnings: slices.Clone(e.warnings)}
 	var refusal string
 	for _, c := range e.timed {
-		r.Cases = append(r.Cases, c.report())
+		r.Cases = append(r.Cases, c.report(e.rank))
 		review := e.server.level.review(c)
-		r.Warnings = slices.Concat(r.Warnings, warnIfTooShort(c), warnOfCopies(c), review.warnings)
+		r.Warnings = slices.Concat(r.Warnings, warnIfTooShort(c), warnOfThreads(c), warnOfCopies(c), review.warnings)
 		r.Suspect = r.Suspect || review.suspect
 		refusal = cmp.Or(refusal, review.refusal)
 	}
 	r.Reason, r.Message = decide(r.Estimate, r.Cases, p.MinSpeedup, p.GateEach)
+	e.blameNoise(r)
 	if refusal != "" && r.Reason.Verdict() == report.Keep {
 		r.Reason, r.Message = report.Inconclusive, "correct, but "+refusal
 		r.Estimate.Low = new(min(*r.Estimate.Low, 1))
@@ -46,6 +47,16 @@ func warnIfTooShort(c *timedCase) []string {
 	return []string{warning}
 }
 
+// warnOfThreads warns of windows in which the candidate's own overhead, beyond the reference's, is over a twentieth.
+func warnOfThreads(c *timedCase) []string {
+	more := c.ownOverhead - c.overhead
+	if c.ownOverhead == 0 || float64(20*more) < c.candidateWindowNs() {
+		return nil
+	}
+	return []string{fmt.Sprintf("in case %s, stopping and resuming its threads took %.0f%% of each window, so its speedup is understated; "+
+		"start fewer threads, or raise window_data", c.testCase.spec.Name, min(100*float64(more)/c.candidateWindowNs(), 100))}
+}
+
 // warnOfCopies warns of outputs that a runner had to copy in most rounds, unless they are small.
 func warnOfCopies(c *timedCase) (warnings []string) {
 	const small = 4096
@@ -63,14 +74,14 @@ func warnOfCopies(c *timedCase) (warnings []string) {
 }
 
 // estimate takes the median and the upper bound from speedups, and the lower bound from cautious.
-func estimate(speedups, cautious []float64) report.Estimate {
-	interval := stats.Estimate(speedups)
-	return report.Estimate{Speedup: &interval.Median, Low: new(stats.Estimate(cautious).Low), High: &interval.High}
+func estimate(speedups, cautious []float64, rank int) report.Estimate {
+	interval := stats.EstimateAt(speedups, rank)
+	return report.Estimate{Speedup: &interval.Median, Low: new(stats.EstimateAt(cautious, rank).Low), High: &interval.High}
 }
 
 // combine returns the estimate for all of the cases together.
-func combine(timed []*timedCase) report.Estimate {
-	return estimate(meanByRound(timed, (*timedCase).speedups), meanByRound(timed, (*timedCase).cautiousSpeedups))
+func combine(timed []*timedCase, rank int) report.Estimate {
+	return estimate(meanByRound(timed, (*timedCase).speedups), meanByRound(timed, (*timedCase).cautiousSpeedups), rank)
 }
 
 // meanByRound returns, for each round, the weighted geometric mean of the cases' ratios.

@@ -27,7 +27,7 @@ func TestOverheadNeverHelpsTheLowerBound(t *testing.T) {
 		for _, timed := range c.timed {
 			timed.overhead = 20
 		}
-		if e := combine(c.timed); math.Abs(*e.Speedup-c.speedup) > 1e-9 || math.Abs(*e.Low-c.low) > 1e-9 {
+		if e := combine(c.timed, 4); math.Abs(*e.Speedup-c.speedup) > 1e-9 || math.Abs(*e.Low-c.low) > 1e-9 {
 			t.Errorf("got %v and %v, want %v and %v", *e.Speedup, *e.Low, c.speedup, c.low)
 		}
 	}

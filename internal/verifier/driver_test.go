@@ -99,9 +99,11 @@ func (a *slowPeer) Thaw() error {
 	return nil
 }
 
-func (*slowPeer) Freeze() error           { return nil }
-func (*slowPeer) Frozen() (bool, error)   { return true, nil }
-func (*slowPeer) Gone(time.Duration) bool { return false }
+func (a *slowPeer) Running() time.Duration            { return a.now }
+func (*slowPeer) Usage() (used, waited time.Duration) { return 0, 0 }
+func (*slowPeer) Freeze() error                       { return nil }
+func (*slowPeer) Frozen() (bool, error)               { return true, nil }
+func (*slowPeer) Gone(time.Duration) bool             { return false }
 
 func TestNothingIsAllocatedOnTheClock(t *testing.T) {
 	_, a := newArena(t, arena.HeaderSize)

@@ -1,9 +1,6 @@
 package verifier
 
 import (
-	"fmt"
-	"math"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -12,11 +9,6 @@ import (
 )
 
 const (
-	defaultRounds = 15
-	// Unless the spec sets rounds, a reference this slow per round gets fewer.
-	slowRound  = 2 * time.Second
-	slowRounds = 7
-
 	// When the candidate makes more calls than the reference, the reference spends
 	// this long on the rest after each window, or longer to reach leastChecked in all.
 	checkBudget  = 40 * time.Millisecond
@@ -30,6 +22,10 @@ type evaluation struct {
 	seed     problem.Seed
 	timed    []*timedCase
 	warnings []string
+
+	rank          int           // of the interval's bounds among the rounds
+	hopeless      bool          // the rounds were cut short
+	favouredUntil time.Duration // by the verifier's clock
 }
 
 // evaluate loads a candidate, checks it, times it and concludes.
@@ -65,19 +61,17 @@ func (s *server) evaluate(candidate Worker, seed problem.Seed) (*Result, error) 
 	if err := e.measure(); err != nil {
 		return nil, err
 	}
-	if err := e.scrutinize(); err != nil {
+	if e.hopeless {
+		return e.conclude(), nil
+	}
+	if err := e.checkMerging(); err != nil {
 		return nil, err
 	}
 	return e.conclude(), nil
 }
 
-// scrutinize looks for what else could explain the times. Merged calls matter only to a keep or a proved gain.
-func (e *evaluation) scrutinize() error {
-	for _, c := range e.timed {
-		if err := e.measureRunner(c); err != nil {
-			return err
-		}
-	}
+// checkMerging looks for calls that were merged, which matter only to a keep or a proved gain.
+func (e *evaluation) checkMerging() error {
 	r := e.conclude()
 	claimsNothing := r.Reason.Verdict() != report.Keep && *r.Estimate.Low <= 1
 	if claimsNothing || !e.server.has(guardApart) {
@@ -129,76 +123,6 @@ func (e *evaluation) checkCase(c *testCase) error {
 		if max(times[problem.Reference].billed, times[problem.Candidate].billed) < quick {
 			calls = min(quickCalls, c.capacity)
 		}
-	}
-	return nil
-}
-
-// measure runs the rounds, and runs them all again if the warm-up sized some windows wrongly.
-func (e *evaluation) measure() error {
-	e.server.stage = report.StageTiming
-	rounds := e.chooseRounds()
-	if err := e.runRounds(rounds, "round"); err != nil {
-		return err
-	}
-	for i := range maxResizes {
-		if !lengthenShortWindows(e.timed) {
-			break
-		}
-		if err := e.runRounds(rounds, fmt.Sprint("longer", i)); err != nil {
-			return err
-		}
-	}
-	if equalizeStalled(e.timed) {
-		return e.runRounds(rounds, "again")
-	}
-	return nil
-}
-
-// chooseRounds depends on the spec and the reference alone.
-func (e *evaluation) chooseRounds() int {
-	if rounds := e.server.problem.Rounds; rounds > 0 {
-		return rounds
-	}
-	var roundNs float64
-	for _, c := range e.timed {
-		roundNs += c.roughNs[problem.Reference]
-	}
-	if time.Duration(roundNs) < slowRound {
-		return defaultRounds
-	}
-	e.warn(fmt.Sprintf("the reference is slow, so there were only %d rounds; set `rounds` for a narrower interval", slowRounds))
-	return slowRounds
-}
-
-// runRounds replaces all earlier measurements. The cases come in a new order in each
-// round, and in each case, each side leads in half of the rounds.
-func (e *evaluation) runRounds(rounds int, label string) error {
-	random := rand.New(rand.NewChaCha8(e.seed.Derive(label, "order")))
-	draws := make([][]int, len(e.timed)) // by case and round; the parity says who leads
-	for i, c := range e.timed {
-		draws[i] = random.Perm(roundUp(rounds, 2))
-		c.rounds = nil
-		c.checked = 0
-	}
-	leastPerRound := int(math.Ceil(leastChecked / float64(rounds)))
-	for number := range rounds {
-		for _, i := range random.Perm(len(e.timed)) {
-			c := e.timed[i]
-			affordable := c.calls[problem.Reference] + int(float64(checkBudget)/c.roughNs[problem.Reference])
-			times, checked, err := e.runTrial(trial{
-				testCase: c.formOf(number), seed: e.seed.Derive(label, c.testCase.index, number),
-				calls: c.calls, leader: problem.Side(draws[i][number] % 2), limit: e.server.windowLimit,
-				sample: max(leastPerRound, affordable), rulings: leastPerRound,
-			})
-			if err != nil {
-				return err
-			}
-			c.rounds = append(c.rounds, times)
-			c.checked += checked
-		}
-	}
-	for _, c := range e.timed {
-		c.steadyExtra = e.server.level.steadyExtra(c)
 	}
 	return nil
 }

@@ -26,7 +26,8 @@ const (
 // depends on the scheduler.
 type fakeClock struct {
 	now     time.Duration
-	idle    int // readings since anything happened
+	absent  time.Duration // for which the verifier had no CPU
+	idle    int           // readings since anything happened
 	workers [2]*fakeWorker
 }
 
@@ -42,6 +43,8 @@ func (c *fakeClock) Now() time.Duration {
 	}
 	return c.now
 }
+
+func (c *fakeClock) Running() time.Duration { return c.now - c.absent }
 
 func (c *fakeClock) advance(d time.Duration) {
 	c.now += d
@@ -88,12 +91,13 @@ type fakeWorker struct {
 	outputShape []int
 	header      *header
 
-	served       uint64
-	calls        int // of the entry
-	requests     map[arena.Op]int
-	frozen       bool
-	owes         bool // for a cheat's own use
-	slowToFreeze time.Duration
+	served         uint64
+	calls          int // of the entry
+	requests       map[arena.Op]int
+	frozen         bool
+	owes           bool // for a cheat's own use
+	slowToFreeze   time.Duration
+	offCPU, waited time.Duration // the first is the second, and its sleep
 
 	// The ways in which a test can break it.
 	dead, hung, unfreezable       bool
@@ -116,6 +120,19 @@ func (w *fakeWorker) Freeze() error {
 
 func (w *fakeWorker) Frozen() (bool, error)   { return w.frozen, w.frozenErr }
 func (w *fakeWorker) Gone(time.Duration) bool { return w.dead }
+
+func (w *fakeWorker) Usage() (used, waited time.Duration) { return w.clock.now - w.offCPU, w.waited }
+
+// sleep and lose pass time in which the worker has no CPU, by its own choice or not.
+func (w *fakeWorker) sleep(d time.Duration) {
+	w.clock.advance(d)
+	w.offCPU += d
+}
+
+func (w *fakeWorker) lose(d time.Duration) {
+	w.sleep(d)
+	w.waited += d
+}
 
 // step serves the posted request, if there is one and the worker can run.
 func (w *fakeWorker) step() {

@@ -70,6 +70,7 @@ type timing struct {
 	stolen    time.Duration // the part of billed that the heartbeat added
 	awaited   time.Duration // by the host's clock, where billed is by a GPU's
 	arranging time.Duration // before its inputs were there
+	lost      time.Duration // the part of the reference's that went to others, if that is enough to matter
 	unbilled  phaseTimes    // all zero at a level that bills the whole window
 	copied    int           // bytes of one call's outputs that its runner had to copy
 }

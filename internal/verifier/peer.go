@@ -19,12 +19,15 @@ type peer interface {
 	Frozen() (bool, error)
 	// Gone reports whether the task has ended, and waits up to wait for that.
 	Gone(wait time.Duration) bool
+	// Usage is cgroup.Meter's reading. It is the one method that never runs on the clock.
+	Usage() (used, waited time.Duration)
 }
 
 // cgroupPeer holds a task by its cgroup's freezer.
 type cgroupPeer struct {
 	freezer *cgroup.Freezer
 	alive   [1]unix.PollFd
+	meter   cgroup.Meter
 }
 
 // newCgroupPeer uses the worker's files, which must stay open.
@@ -33,12 +36,17 @@ func newCgroupPeer(files Worker) (peer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &cgroupPeer{freezer: freezer, alive: [1]unix.PollFd{{Fd: int32(files.Alive.Fd())}}}, nil
+	return &cgroupPeer{
+		freezer: freezer, alive: [1]unix.PollFd{{Fd: int32(files.Alive.Fd())}},
+		meter: cgroup.Meter{Usage: files.Usage, Waiting: files.Waiting},
+	}, nil
 }
 
 func (p *cgroupPeer) Thaw() error           { return p.freezer.Thaw() }
 func (p *cgroupPeer) Freeze() error         { return p.freezer.Freeze() }
 func (p *cgroupPeer) Frozen() (bool, error) { return p.freezer.Frozen() }
+
+func (p *cgroupPeer) Usage() (used, waited time.Duration) { return p.meter.Read() }
 
 func (p *cgroupPeer) Gone(wait time.Duration) bool {
 	ready, _ := unix.Poll(p.alive[:], int(wait.Milliseconds())) // if it is interrupted, the next call tells

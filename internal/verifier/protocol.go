@@ -81,6 +81,7 @@ const (
 	opWipe
 	opRelease
 	opDescriptors // answers a response that asks for one, with those that may be it
+	opFavoured    // answers a response that asks for that
 )
 
 type request struct {
@@ -98,9 +99,10 @@ type response struct {
 	Slowdown Slowdown
 	Proof    *Proof
 
-	// With either of these, the request is not finished.
+	// With any of these, the request is not finished.
 	AsksRuling     bool
-	AsksDescriptor *int // of the worker that is being attached
+	AsksDescriptor *int          // of the worker that is being attached
+	AsksFavour     time.Duration // as in Worker.Favour
 }
 
 const (

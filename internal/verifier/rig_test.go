@@ -43,6 +43,7 @@ type rig struct {
 	files       [2]*os.File
 	arenas      [2]*arena.Arena // as the workers map them
 	starting    *fakeWorker
+	favours     [][2]time.Duration // each from and until
 	// checker plays the spec's checker.
 	checker func() (Ruling, error)
 }
@@ -50,12 +51,19 @@ type rig struct {
 // open returns a rig with no worker yet.
 func open(t *testing.T, p *problem.Problem, without ...guard) *rig {
 	t.Helper()
+	return openWith(t, p, func(setup *Setup) {
+		for _, g := range without {
+			setup.Unguarded = append(setup.Unguarded, string(g))
+		}
+	})
+}
+
+func openWith(t *testing.T, p *problem.Problem, change func(*Setup)) *rig {
+	t.Helper()
 	r := &rig{t: t, problem: p, clock: &fakeClock{}, transcript: crc32.NewIEEE(), exchangeDir: t.TempDir()}
 	r.gpu = &fakeGPU{clock: r.clock, timerRate: 1}
 	setup := Setup{Problem: *p, Sizes: SizesOf(p, 32<<20), WindowTimeout: windowTimeout, WarmUpTimeout: warmUpTimeout}
-	for _, g := range without {
-		setup.Unguarded = append(setup.Unguarded, string(g))
-	}
+	change(&setup)
 	for side := range r.files {
 		r.files[side], r.arenas[side] = newArena(t, setup.Sizes.Arena)
 	}
@@ -145,7 +153,8 @@ func (r *rig) start(side problem.Side, c code) Worker {
 
 	null, err := os.Open(os.DevNull)
 	must(r.t, err)
-	files := Worker{FreezerControl: null, FreezerState: null, Alive: null}
+	files := Worker{FreezerControl: null, FreezerState: null, Alive: null, Usage: null, Waiting: null}
+	files.Favour = func(d time.Duration) { r.favours = append(r.favours, [2]time.Duration{r.clock.now, r.clock.now + d}) }
 	files.Descriptors = func(int) ([]*os.File, error) {
 		if err := r.gpu.fails("Descriptors"); err != nil {
 			return nil, err

@@ -19,9 +19,11 @@ func (sealed) run(w *window, side problem.Side, selected selection, l limit) (t 
 	if err := w.place(side, selected); err != nil {
 		return t, err
 	}
+	before := w.readCPUs(side)
 	if t.billed, err = w.server.drivers[side].run(w.request(arena.Call, selected.n), l); err != nil {
 		return t, err
 	}
+	t.lost = w.lostSince(before, side, selected.n, t.billed)
 	err = w.acceptList(side, w.list(side, selected.n))
 	return t, err
 }

@@ -29,6 +29,7 @@ func (*sealedGPU) runRequest(w *window, side problem.Side, selected selection, c
 	live := w.list(side, selected.n)
 	list := slices.Clone(live)
 	d.arena.Write(call)
+	before := w.readCPUs(side)
 	// The worker stays frozen meanwhile, or it could queue its whole window behind the last input.
 	filled, err := watched(s.onDevice.device, func() error { return s.onDevice.startPlacing(w, side, selected) })
 	if err != nil {
@@ -55,6 +56,7 @@ func (*sealedGPU) runRequest(w *window, side problem.Side, selected selection, c
 	if side == problem.Candidate && s.has(guardHeartbeat) {
 		t.stolen = filled.Stolen + checked.Stolen
 	}
+	t.lost = w.lostSince(before, side, selected.n, t.awaited)
 	t.billed = checked.Start - filled.End + t.stolen
 	return t, err
 }

@@ -111,7 +111,7 @@ func TestServeDrivesAFreezerAndSeesATaskEnd(t *testing.T) {
 	alive, life, err := os.Pipe()
 	must(t, err)
 	defer life.Close()
-	files := Worker{FreezerControl: freezer, FreezerState: freezer, Alive: alive}
+	files := Worker{FreezerControl: freezer, FreezerState: freezer, Alive: alive, Usage: freezer, Waiting: freezer}
 	defer files.Close()
 	state := func() string {
 		text, _ := os.ReadFile(freezer.Name()) // a failure shows as the wrong state

@@ -18,9 +18,10 @@ type testCase struct {
 	buffers         []*argument // all but the scalars
 	inputs, outputs []*argument
 
-	strides  []int // of each output in turn, as a request has them
-	capacity int   // calls in a window, at most
-	dropped  bool  // it is a variant that the reference cannot cope with
+	strides  []int   // of each output in turn, as a request has them
+	capacity int     // calls in a window, at most
+	busyCPUs float64 // the most that the reference has kept busy, on average over a window
+	dropped  bool    // it is a variant that the reference cannot cope with
 }
 
 // argument is one parameter of the entry, in one case.

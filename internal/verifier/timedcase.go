@@ -16,6 +16,9 @@ type timedCase struct {
 	server   *server
 	testCase *testCase
 	overhead time.Duration // of an empty window
+	// ownOverhead is the candidate's empty window. It could fake that, so this only ever makes windows longer.
+	ownOverhead time.Duration
+	slowWarmUp  bool // the candidate seemed hopeless there, after its first call too
 
 	calls   [2]int     // in a window, by side
 	roughNs [2]float64 // of one call, by side: the estimates from which calls was chosen
@@ -23,6 +26,10 @@ type timedCase struct {
 	rounds      []round
 	steadyExtra time.Duration // as the level gives it for the rounds
 	checked     int           // of the candidate's calls in the rounds
+
+	noise      noise
+	repeated   int     // rounds that were disturbed, and thrown away
+	repeatedNs float64 // that their windows took
 
 	// These are for each call.
 	runnerNs      float64 // that the reference's runner spends itself
@@ -93,13 +100,14 @@ func (c *timedCase) speedups() (ratios []float64) {
 }
 
 // cautiousSpeedups returns each round's speedup if the candidate had done without its
-// runner, and had used all of the overhead for work, and all time that is in doubt.
+// runner, and had used all of the overhead for work, and all time that is in doubt, and if the reference had lost none.
 func (c *timedCase) cautiousSpeedups() (ratios []float64) {
 	reference := c.timesWithRunner(problem.Reference)
 	for i, r := range c.rounds {
 		window := c.billed(r, problem.Candidate) + c.server.level.doubtful(c, r) + c.slowArranging(r)
 		candidate := float64(window)/float64(c.calls[problem.Candidate]) + c.mergedDoubtNs
-		ratios = append(ratios, max(reference[i]-c.runnerNs, reference[i]/100)/candidate)
+		lost := float64(r[problem.Reference].lostOfBilled()) / float64(c.calls[problem.Reference])
+		ratios = append(ratios, max(reference[i]-c.runnerNs-lost, reference[i]/100)/candidate)
 	}
 	return ratios
 }
@@ -123,18 +131,20 @@ func (c *timedCase) candidateWindowNs() float64 {
 	return c.callNs(problem.Candidate) * float64(c.calls[problem.Candidate])
 }
 
-func (c *timedCase) report() report.Case {
+func (c *timedCase) report(rank int) report.Case {
 	r := report.Case{
 		Name:           c.testCase.spec.Name,
 		Vars:           c.testCase.spec.Vars,
 		ReferenceNs:    c.callNs(problem.Reference),
 		CandidateNs:    c.callNs(problem.Candidate),
-		Estimate:       estimate(c.speedups(), c.cautiousSpeedups()),
+		Estimate:       estimate(c.speedups(), c.cautiousSpeedups(), rank),
 		ReferenceCalls: c.calls[problem.Reference],
 		CandidateCalls: c.calls[problem.Candidate],
 		CheckedCalls:   c.checked,
 		OverheadNs:     int64(c.overhead),
 		BilledExtraNs:  int64(c.extra()),
+
+		DisturbedWindows: c.repeated,
 	}
 	reference := c.callTimes(problem.Reference)
 	for i, candidate := range c.callTimes(problem.Candidate) {

@@ -48,6 +48,6 @@ func (b *bench) neverKept(what, dir string, runs int, path, runtime string) {
 		records = append(records, some...)
 	}
 	all := speedups(records)
-	kept := len(slices.DeleteFunc(records, func(r report.Record) bool { return r.Verdict != report.Keep }))
+	kept := count(records, isKept)
 	b.report(what, "never kept", kept == 0, "%d of %d kept (%.2f to %.2f)", kept, len(all), slices.Min(all), slices.Max(all))
 }

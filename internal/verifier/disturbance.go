@@ -1,0 +1,128 @@
+package verifier
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/stats"
+)
+
+// Only the reference's windows are watched for disturbance. A candidate can make its own look disturbed,
+// by sleeping or by crowding its CPU with threads, and could then choose which of them count. So a delay
+// in one of its windows counts against it, and the reference's windows tell whether the host is to blame.
+
+const (
+	// A window is disturbed if it lost more than this share of its time, and more than leastLost.
+	disturbedShare = 0.05
+	leastLost      = 200 * time.Microsecond
+	// While the verifier is off its CPU the worker goes on, so only one absence, at the window's end, adds to its time.
+	longestAbsence = 8 * time.Millisecond
+
+	// leastFavour covers a trial's own work, such as drawing and comparing, besides its windows.
+	leastFavour = time.Second
+)
+
+// cpuReading is what the kernel has counted up to some moment.
+type cpuReading struct {
+	used, waited time.Duration // by the reference's task
+	verifier     time.Duration
+}
+
+// readCPUs must be called while the worker is frozen. It reads nothing for a candidate.
+func (w *window) readCPUs(side problem.Side) (r cpuReading) {
+	if side == problem.Reference {
+		r.used, r.waited = w.server.drivers[side].peer.Usage()
+		r.verifier = w.server.machine.clock.Running()
+	}
+	return r
+}
+
+// lostSince returns how much of the time for which the reference has run since a reading went to others:
+// to other processes, to an enclosing cgroup's quota, or to another virtual machine. It is 0 unless that disturbed it.
+func (w *window) lostSince(before cpuReading, side problem.Side, calls int, elapsed time.Duration) time.Duration {
+	if side != problem.Reference || calls == 0 {
+		return 0
+	}
+	s, c, now := w.server, w.server.cases[w.testCase.spec.Model], w.readCPUs(side)
+	used := float64(now.used - before.used)
+	c.busyCPUs = max(c.busyCPUs, min(used/float64(elapsed), float64(max(s.setup.WorkerCPUs, 1))))
+	var lost time.Duration
+	if c.busyCPUs > 0 {
+		lost = max(elapsed-time.Duration(used/c.busyCPUs), 0)
+	}
+	// A reference that sleeps, or has several CPUs, leaves them idle of its own accord.
+	if c.busyCPUs < 0.9 || s.setup.WorkerCPUs > 1 {
+		lost = min(lost, now.waited-before.waited)
+	}
+	if s.onDevice == nil { // or the GPU's timer is the clock
+		lost += min(max(elapsed-(now.verifier-before.verifier), 0), longestAbsence)
+	}
+	if lost <= max(leastLost, time.Duration(disturbedShare*float64(elapsed))) {
+		return 0
+	}
+	return lost
+}
+
+// askFavour has the host put the timed tasks first for the next trial of a case. The time that it asks for follows from
+// the reference alone, so a candidate that spins or stalls is soon an ordinary neighbour again.
+func (e *evaluation) askFavour(c *timedCase) error {
+	s := e.server
+	needed := leastFavour + 8*time.Duration(c.roughNs[problem.Reference]*float64(c.calls[problem.Reference]))
+	now := s.machine.clock.Now()
+	if now+needed <= e.favouredUntil {
+		return nil
+	}
+	asked := needed + leastFavour // so that quick trials need not ask each time
+	e.favouredUntil = now + asked
+	if err := send(s.host, response{AsksFavour: asked}); err != nil {
+		return err
+	}
+	_, err := receive(s.host, &request{})
+	return err
+}
+
+// noise sums up the reference's windows in a case's rounds, with those that were thrown away.
+type noise struct {
+	windows   int
+	slowdowns []float64 // of the disturbed ones
+}
+
+func (n *noise) add(t timing) {
+	n.windows++
+	if t.lost > 0 {
+		n.slowdowns = append(n.slowdowns, float64(t.billed)/float64(t.undisturbed()))
+	}
+}
+
+// lostOfBilled leaves a tenth, as some of what was lost may lie outside the billed time.
+func (t timing) lostOfBilled() time.Duration { return min(t.lost, t.billed/10*9) }
+
+func (t timing) undisturbed() time.Duration { return t.billed - t.lostOfBilled() }
+
+// isHeavy reports whether so many were disturbed that the interval's bounds may well be among the candidate's that were.
+func (n noise) isHeavy() bool { return len(n.slowdowns) >= 2 && 5*len(n.slowdowns) >= n.windows }
+
+// blameNoise turns a reject into an error if the host was noisy enough to explain it. Without
+// heavy noise in the reference's own windows, nothing that a candidate does can bring that about.
+func (e *evaluation) blameNoise(r *Result) {
+	slowdown, disturbed, windows := 1.0, 0, 0
+	for _, c := range e.timed {
+		if c.noise.isHeavy() {
+			slowdown = max(slowdown, stats.Median(c.noise.slowdowns))
+			disturbed, windows = disturbed+len(c.noise.slowdowns), windows+c.noise.windows
+		}
+	}
+	if disturbed == 0 {
+		return
+	}
+	finding := fmt.Sprintf("something else took the CPU in %d of the reference's %d windows", disturbed, windows)
+	p := e.server.problem
+	if reason, _ := decide(r.Estimate, r.Cases, p.MinSpeedup/slowdown, p.GateEach); reason == report.NotFaster || r.Reason.Verdict() == report.Keep {
+		r.Warnings = append(r.Warnings, finding+", so the speedup may be understated")
+		return
+	}
+	r.Reason = report.Disturbed
+	r.Message = fmt.Sprintf("correct, but the host is too noisy to tell whether %s reaches min_speedup %g: %s", r.Estimate, p.MinSpeedup, finding)
+}
