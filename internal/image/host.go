@@ -22,7 +22,18 @@ import (
 )
 
 // systemPaths is all that a task sees of the host, apart from toolchains.
-var systemPaths = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc/alternatives", "/etc/ld.so.cache"}
+var systemPaths = slices.Concat([]string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"}, systemSettings)
+
+// systemSettings are the parts of /etc without which the compilers in /usr do not work. They are
+// named one by one: /usr also links to files that hold secrets, such as Maven's and /etc/environment.
+var systemSettings = slices.Concat(
+	[]string{"/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d", "/etc/nvcc.profile", "/etc/java"},
+	matching("/etc/java-*"))
+
+func matching(pattern string) []string {
+	paths, _ := filepath.Glob(pattern) // the pattern is well formed
+	return paths
+}
 
 var systemBins = []string{"/usr/local/bin", "/usr/bin", "/bin"}
 

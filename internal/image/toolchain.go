@@ -133,7 +133,7 @@ func (h *View) Fingerprint() string {
 
 func (h *View) measure() string {
 	digest := sha256.New()
-	records := slices.Concat(packageRecords, []string{"/usr/include", "/etc/alternatives", "/etc/ld.so.cache"})
+	records := slices.Concat(packageRecords, []string{"/usr/include"}, systemSettings)
 	trees := []string{"/usr/local/bin", "/usr/local/include", "/usr/local/lib"}
 	if h.image != nil {
 		records, trees = nil, nil
