@@ -23,7 +23,8 @@ import (
 // only leaves may hold processes, so it lies beside the caller's. If that would be
 // in one of systemd's slices, which nobody else may write to, systemd is asked for a
 // delegated scope. keeper is a process that lasts as long as the session, and holds
-// the scope open.
+// the scope open. At the top of a container's cgroup namespace there is no "beside",
+// so the container's processes are moved to a leaf first.
 func NewParent(ctx context.Context, session string, keeper int) (string, error) {
 	if !Unified() {
 		return "", nil
@@ -33,12 +34,29 @@ func NewParent(ctx context.Context, session string, keeper int) (string, error) 
 		return "", err
 	}
 	parent := path.Dir(own[""])
-	if _, err := os.Stat("/run/systemd/private"); err == nil && (parent == "/" || path.Ext(parent) == ".slice") {
+	switch {
+	case systemdManages() && (parent == "/" || path.Ext(parent) == ".slice"):
 		if parent, err = newScope(ctx, session, enclosingSlice(own[""]), keeper); err != nil {
 			return "", fault.Host("check that systemd is healthy with `systemctl status`", "ask systemd for a cgroup: %w", err)
 		}
+	case parent == "/" && isNamespaceRoot(root):
+		if err := vacate(root); err != nil {
+			return "", fault.Host("in Docker, use --privileged, which makes "+root+" writable",
+				"cannot make room for tasks in this container's cgroup: %w", err)
+		}
+	case parent != "/" && len(words(path.Join(root, parent), "cgroup.procs")) > 0:
+		return "", fault.Host("move them to a cgroup under it, or start kbench one level deeper",
+			"tasks cannot be given limits under the cgroup %s, as it has processes of its own", parent)
 	}
 	return path.Join(parent, session), nil
+}
+
+// systemdManages reports whether the cgroups in view are those of a systemd that can be
+// asked. A container may have the host's socket, and cgroups of its own.
+func systemdManages() bool {
+	_, noSocket := os.Stat("/run/systemd/private")
+	_, noScope := os.Stat(root + "/init.scope")
+	return noSocket == nil && noScope == nil
 }
 
 // enclosingSlice returns the innermost slice of the system's manager, not a user's.
