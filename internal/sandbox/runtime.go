@@ -45,17 +45,22 @@ func RuntimeVersion(ctx context.Context, name string) (string, error) {
 
 // variant is one way to call a runtime.
 type variant struct {
-	name             string
-	online, writable bool
-	from             *Snapshot
-	pinning          string
+	name                  string
+	online, writable, gpu bool
+	from                  *Snapshot
+	pinning, joining      string
 }
 
 // runtimeOptions makes the runc shim drive either runtime. gVisor's own shim
 // needs capabilities that many hosts withhold, and would be one more thing to install.
 func (s *Session) runtimeOptions(spec TaskSpec) (*options.Options, error) {
 	pinning, _ := s.pinning.Load().(string)
-	v := variant{spec.Runtime, spec.Network != nil, spec.Root.Writable, spec.From, pinning}
+	joining, err := s.joining()
+	if err != nil {
+		return nil, err
+	}
+	v := variant{name: spec.Runtime, online: spec.Network != nil, writable: spec.Root.Writable, gpu: spec.Devices != nil,
+		from: spec.From, pinning: pinning, joining: joining}
 	once, _ := s.runtimes.LoadOrStore(v, sync.OnceValues(func() (string, error) { return s.wrap(v) }))
 	binary, err := once.(func() (string, error))()
 	return &options.Options{BinaryName: binary, Root: filepath.Join(s.dirs.Run, v.name)}, err
@@ -71,14 +76,18 @@ done
 // wrap returns the runtime's path, or that of a script which adds what the shim cannot pass.
 func (s *Session) wrap(v variant) (string, error) {
 	path, err := FindRuntime(v.name)
-	if err != nil || v.name != policy.Runsc && v.pinning == "" {
+	if err != nil || v.name != policy.Runsc && v.pinning == "" && v.joining == "" {
 		return path, err
 	}
-	script, command := "#!/bin/sh\n", v.pinning+quote(path)
+	script, command := "#!/bin/sh\n"+v.joining, v.pinning+quote(path)
 	if v.name == policy.Runsc {
 		command += " --network=none --oci-seccomp"
 		if v.online {
 			command += " --host-uds=open"
+		}
+		// Releases before 20260525 do not switch it on by themselves. Given to other tasks, it would need a driver.
+		if v.gpu {
+			command += " --nvproxy"
 		}
 		has := runscFlags(path)
 		if v.writable && has("overlay2") { // or it would keep the task's changes to itself
@@ -106,14 +115,17 @@ func runscFlags(path string) (has func(flag string) bool) {
 func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 // KeepHelpersOn pins the built-in daemon, and so the shims and runtimes that it starts.
-// Of another daemon's, only the runtimes are pinned. Tasks that exist already keep theirs where they are.
+// Of a system daemon's, or one in another job's cgroups, only the runtimes are pinned. Tasks that exist already keep theirs where they are.
 func (s *Session) KeepHelpersOn(cpus []int) error {
 	if s.address == daemon.Builtin {
 		pid, err := s.endpoint.PID()
 		if err != nil {
 			return err
 		}
-		return cgroup.Pin(pid, cpus)
+		err = cgroup.Pin(pid, cpus) // another job's cpuset refuses this
+		if joining, _ := s.joining(); joining == "" {
+			return err
+		}
 	}
 	taskset, err := exec.LookPath("taskset")
 	if err == nil {

@@ -22,6 +22,7 @@ import (
 	containerd "github.com/containerd/containerd/v2/client"
 	"github.com/containerd/log"
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
 
 	"github.com/kbench-dev/kbench/internal/cgroup"
 	"github.com/kbench-dev/kbench/internal/daemon"
@@ -114,7 +115,10 @@ func Open(ctx context.Context, config Config) (_ *Session, err error) {
 	if err := mountTmpfs(s.dir(), "size=100%,nr_inodes=0"); err != nil {
 		return nil, fault.Host("kbench needs CAP_SYS_ADMIN; in Docker, use --privileged", "%w", err)
 	}
-	return s, s.connect(ctx)
+	if err := s.connect(ctx); err != nil {
+		return nil, err
+	}
+	return s, s.checkDaemonsView()
 }
 
 func (s *Session) connect(ctx context.Context) (err error) {
@@ -122,7 +126,8 @@ func (s *Session) connect(ctx context.Context) (err error) {
 		return err
 	}
 	s.client, err = containerd.New(s.endpoint.Socket, containerd.WithDefaultNamespace(Namespace),
-		containerd.WithDefaultRuntime(s.endpoint.Runtime))
+		containerd.WithDefaultRuntime(s.endpoint.Runtime),
+		containerd.WithExtraDialOpts([]grpc.DialOption{grpc.WithChainUnaryInterceptor(s.outliveDaemon)}))
 	if err == nil {
 		ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 		defer cancel()

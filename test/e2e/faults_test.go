@@ -217,27 +217,28 @@ func TestResume(t *testing.T) {
 }
 
 func TestACandidateOutlivesTheDaemonAndTheVerifier(t *testing.T) {
-	victims := []func() []int{
-		func() []int { return host.Processes("__daemon") },
-		func() []int { return host.Tasks("verifier") },
-	}
 	eachRuntime(t, func(t *testing.T, runtime string) {
 		p := quickProject(t, "", files{"pauses.c": fast(once(`close(creat("hanging", 0600)); while (access("go-on", F_OK) != 0) usleep(1000)`))})
 		p.write(files{"again.c": p.read("pauses.c")})
 		run := p.start("run", ".", "pauses.c", "again.c", "--runtime", runtime, "--require", "all")
-		var seen []string
-		for _, victim := range victims { // one in each candidate
-			seen = append(seen, run.awaitHang(seen...))
-			kill(t, victim())
-			second := run.awaitHang(seen...)
-			seen = append(seen, second)
-			must(t, os.WriteFile(filepath.Join(filepath.Dir(second), "go-on"), nil, 0o644))
-		}
+		goOn := func(hanging string) { must(t, os.WriteFile(filepath.Join(filepath.Dir(hanging), "go-on"), nil, 0o644)) }
+
+		first := run.awaitHang()
+		killed := host.Processes("__daemon")
+		kill(t, killed)
+		run.awaitNewDaemon(killed)
+		goOn(first)
+
+		second := run.awaitHang(first)
+		kill(t, host.Tasks("verifier"))
+		goOn(run.awaitHang(first, second))
+
 		result := run.wait()
 		if result.Status != 0 {
 			t.Error(result)
 		}
-		contains(t, "stderr", result.Stderr, "retrying pauses.c: containerd lost", "retrying again.c: the verifier stopped answering")
+		contains(t, "stderr", result.Stderr, "retrying again.c: the verifier stopped answering")
+		lacks(t, "stderr", result.Stderr, "containerd lost")
 	})
 }
 
