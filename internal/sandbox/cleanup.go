@@ -161,6 +161,7 @@ func (s *Session) sweep(ctx context.Context) (err error) {
 		}
 		if err == nil {
 			s.killShims()
+			err = s.removeRuntimeState()
 		}
 		var busy error
 		for _, dir := range groups {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -8,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kbench-dev/kbench/internal/policy"
 )
 
 // killShims ends the session's shims once containerd knows of none of its containers.
@@ -24,4 +27,19 @@ func (s *Session) killShims() {
 			}
 		}
 	}
+}
+
+// removeRuntimeState follows killShims. When a shim has died with its job, containerd gives
+// the runtime one brief try at deleting the container, and then forgets it.
+func (s *Session) removeRuntimeState() (err error) {
+	for _, runtime := range []string{policy.Runc, policy.Runsc} {
+		dir := filepath.Join(s.dirs.Run, runtime, Namespace)
+		entries, _ := os.ReadDir(dir) // absent until the runtime is used
+		for _, entry := range entries {
+			if strings.HasPrefix(entry.Name(), s.id+"-") {
+				err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+			}
+		}
+	}
+	return err
 }
