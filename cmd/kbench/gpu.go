@@ -18,7 +18,7 @@ import (
 )
 
 func newGPU() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "gpu",
 		Short: "List the GPUs, with who holds each and who waits",
 		Args:  cobra.NoArgs,
@@ -26,6 +26,9 @@ func newGPU() *cobra.Command {
 			devices, err := gpu.Find()
 			if err != nil {
 				return err
+			}
+			if uuids, _ := cmd.Flags().GetBool("uuids"); uuids {
+				return printUUIDs(cmd, devices)
 			}
 			queue, queueErr := lease.Host.List(cmd.Context())
 			if queueErr != nil && !errors.Is(queueErr, os.ErrPermission) {
@@ -49,6 +52,28 @@ func newGPU() *cobra.Command {
 			return table.Flush()
 		},
 	}
+	cmd.Flags().Bool("uuids", false, "print only the UUIDs of the GPUs that a run here would be given, in the form of --gpus")
+	return cmd
+}
+
+// printUUIDs lets a job name its GPUs where their indices mean others: across sudo, or in a privileged container.
+func printUUIDs(cmd *cobra.Command, all []*gpu.Device) error {
+	s, err := loadSettings(cmd)
+	if err != nil {
+		return err
+	}
+	chosen, err := gpu.Select(all, s.gpus())
+	if err != nil {
+		return err
+	}
+	var uuids []string
+	for _, d := range chosen {
+		if d.UUID == "" {
+			return d.Unusable
+		}
+		uuids = append(uuids, d.UUID)
+	}
+	return printf("%s\n", strings.Join(uuids, ","))
 }
 
 func describeLease(queue []lease.Request) string {

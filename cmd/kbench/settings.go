@@ -16,6 +16,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/daemon"
 	"github.com/kbench-dev/kbench/internal/environment"
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/gpu"
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/run"
 	"github.com/kbench-dev/kbench/internal/sandbox"
@@ -23,7 +24,7 @@ import (
 )
 
 // configKeys are the flags that a config file may set.
-var configKeys = []string{"address", "state-dir", "runtime", "policy", "toolchain", "cache", "cache-size", "jobs", "gpus", "format", "require", "quiet"}
+var configKeys = []string{"address", "state-dir", "runtime", "policy", "toolchain", "cache", "cache-size", "jobs", "gpus", "gpu-allow", "format", "require", "quiet"}
 
 func addDaemonFlags(cmd *cobra.Command) {
 	cmd.Flags().String("address", "", "containerd's `socket`, or \""+daemon.Builtin+"\" (default: the system's if it answers, else built in)")
@@ -41,6 +42,7 @@ func addSandboxFlags(cmd *cobra.Command) {
 
 func addGPUFlag(cmd *cobra.Command) {
 	cmd.Flags().String("gpus", "", "NVML indices or UUIDs, with commas (default: CUDA_VISIBLE_DEVICES, else all)")
+	cmd.Flags().String("gpu-allow", "", "time on a GPU that is not idle, despite a `list` of: "+strings.Join(gpu.AllowanceWords, ", "))
 }
 
 func addBuildFlags(cmd *cobra.Command) {
@@ -167,6 +169,9 @@ func (s settings) options() (run.Options, error) {
 		return o, fault.Usage("write a size such as 500MiB or 2GiB", "--cache-size: %w", err)
 	}
 	o.CacheSize = int64(size)
+	if o.GPUAllowance, err = gpu.ParseAllowance(s.GetString("gpu-allow")); err != nil {
+		return o, err
+	}
 	o.Jobs, err = strconv.Atoi(cmp.Or(s.GetString("jobs"), "0"))
 	if err != nil || o.Jobs < 0 || o.Jobs > 1024 {
 		return o, fault.Usage("use 1 to 1024, or 0 for one per CPU", "--jobs %q is out of range", s.GetString("jobs"))

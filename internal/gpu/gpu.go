@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/kbench-dev/kbench/internal/fault"
 )
@@ -22,8 +23,11 @@ type Device struct {
 	Memory int64  // bytes that programs can have, or 0 if the driver does not say
 	// Unusable says why no timing on it could be believed, or is nil.
 	Unusable error
+	// Allowed must be set before the device is first used.
+	Allowed Allowance
 
 	sensor
+	admitted atomic.Pointer[admission]
 }
 
 // sensor is what NVML tells about a device.
@@ -38,7 +42,9 @@ type sensor interface {
 type State struct {
 	Compute, MPS, Graphics []int // processes
 	// OtherBytes is memory in use, less that of the driver and of graphics processes.
-	OtherBytes                  uint64
+	OtherBytes uint64
+	// OtherBytesUnsure means that OtherBytes may be high with no compute process on the GPU.
+	OtherBytesUnsure            bool
 	Utilization                 *int
 	SMClock, MemoryClock, Heat  *int
 	Slowed                      bool   // by heat or by the hardware's brake, not by the routine power cap
@@ -61,6 +67,10 @@ func Select(all []*Device, wanted []string) (chosen []*Device, err error) {
 	for _, name := range wanted {
 		if strings.HasPrefix(name, "MIG-") {
 			return nil, errMIG(name)
+		}
+		if name == "void" || strings.HasPrefix(name, "/") {
+			return nil, fault.Host("run `kbench gpu --uuids` in a container that is not privileged, and pass that to --gpus",
+				"%q is no GPU: it is what NVIDIA_VISIBLE_DEVICES holds where a cluster hands out GPUs through CDI or volumes", name)
 		}
 		matches := slices.DeleteFunc(slices.Clone(all), func(d *Device) bool {
 			return name != strconv.Itoa(d.Index) && (!strings.HasPrefix(name, "GPU-") || !strings.HasPrefix(d.UUID, name))

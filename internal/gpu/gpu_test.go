@@ -3,6 +3,7 @@
 package gpu
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -27,14 +28,15 @@ import (
 type card struct {
 	compute, graphics []nvml.ProcessInfo
 	used, reasons     uint64
-	load              uint32
+	load, recovery    uint32
+	isNUMANode        bool
 	mode              nvml.ComputeMode
 	events            []nvml.EventData
 }
 
 const present = `DeviceGetCount_v2 DeviceGetHandleByIndex_v2 SystemGetDriverVersion DeviceGetUUID DeviceGetName DeviceGetMinorNumber
 	DeviceGetCudaComputeCapability DeviceGetComputeMode DeviceGetComputeRunningProcesses_v3 DeviceGetGraphicsRunningProcesses
-	DeviceGetMemoryInfo_v2 DeviceGetUtilizationRates DeviceGetCurrentClocksEventReasons
+	DeviceGetMemoryInfo_v2 DeviceGetUtilizationRates DeviceGetCurrentClocksEventReasons DeviceGetNumaNodeId DeviceGetFieldValues
 	EventSetCreate EventSetFree EventSetWait_v2 DeviceGetSupportedEventTypes DeviceRegisterEvents`
 
 func (c *card) library(symbols string) nvml.Interface {
@@ -50,7 +52,16 @@ func (c *card) library(symbols string) nvml.Interface {
 		GetUtilizationRatesFunc:          func() (nvml.Utilization, nvml.Return) { return nvml.Utilization{Gpu: c.load}, 0 },
 		GetCurrentClocksEventReasonsFunc: func() (uint64, nvml.Return) { return c.reasons, 0 },
 		GetSupportedEventTypesFunc:       func() (uint64, nvml.Return) { return nvml.EventTypeXidCriticalError, 0 },
-		RegisterEventsFunc:               func(uint64, nvml.EventSet) nvml.Return { return 0 },
+		GetNumaNodeIdFunc: func() (int, nvml.Return) {
+			return 1, map[bool]nvml.Return{false: nvml.ERROR_NOT_SUPPORTED}[c.isNUMANode]
+		},
+		GetFieldValuesFunc: func(values []nvml.FieldValue) nvml.Return {
+			if values[0].FieldId == nvml.FI_DEV_GET_GPU_RECOVERY_ACTION {
+				binary.NativeEndian.PutUint32(values[0].Value[:], c.recovery)
+			}
+			return 0
+		},
+		RegisterEventsFunc: func(uint64, nvml.EventSet) nvml.Return { return 0 },
 	}
 	events := &mock.EventSet{FreeFunc: func() nvml.Return { return 0 }, WaitFunc: func(uint32) (e nvml.EventData, _ nvml.Return) {
 		if len(c.events) == 0 {
@@ -92,19 +103,6 @@ func TestDriversAndModesThatCannotBeUsed(t *testing.T) {
 	}
 }
 
-func TestIdle(t *testing.T) {
-	for want, c := range map[string]*card{
-		"":                    {graphics: []nvml.ProcessInfo{{Pid: 9, UsedGpuMemory: 1 << 30}}, used: 1<<30 + 1<<20, load: 3},
-		"in use by process 7": {compute: []nvml.ProcessInfo{{Pid: 7}}},
-		"cannot be seen":      {used: 1 << 30},
-		"is 80% busy":         {load: 80},
-	} {
-		if trouble := c.device(t).AwaitIdle(t.Context(), 0); (trouble == nil) != (want == "") || trouble != nil && !strings.Contains(trouble.Message, want) {
-			t.Errorf("want %q, got %v", want, trouble)
-		}
-	}
-}
-
 func TestWatch(t *testing.T) {
 	xid := func(number uint64) []nvml.EventData {
 		return []nvml.EventData{{EventType: nvml.EventTypeXidCriticalError, EventData: number}}
@@ -114,8 +112,11 @@ func TestWatch(t *testing.T) {
 		{compute: []nvml.ProcessInfo{{Pid: 1}, {Pid: 2}}}:                                                   Disturbed,
 		{reasons: nvml.ClocksEventReasonSwThermalSlowdown}:                                                  Disturbed,
 		{events: xid(13), compute: []nvml.ProcessInfo{{Pid: 2}}}:                                            Application,
-		{events: append(xid(79), xid(13)...)}:                                                               Failed,
-		{events: []nvml.EventData{{EventType: nvml.EventTypeDoubleBitEccError}}}:                            Failed,
+		{events: xid(8)}: Application,
+		{events: xid(11), recovery: uint32(nvml.GPU_RECOVERY_ACTION_DRAIN_P2P)}:  Application,
+		{events: xid(8), recovery: uint32(nvml.GPU_RECOVERY_ACTION_GPU_RESET)}:   Failed,
+		{events: append(xid(79), xid(13)...)}:                                    Failed,
+		{events: []nvml.EventData{{EventType: nvml.EventTypeDoubleBitEccError}}}: Failed,
 	} {
 		got := c.device(t).Watch(func(pid int) bool { return pid == 1 })().Trouble
 		if (got == nil) != (want == 0) || got != nil && got.Kind != want {
@@ -129,31 +130,83 @@ func TestSelect(t *testing.T) {
 	if got, err := Select(all, []string{"GPU-ab", "0", "1"}); err != nil || !slices.Equal(got, []*Device{all[1], all[0]}) {
 		t.Error(got, err)
 	}
-	for _, bad := range [][]string{{}, {"2"}, {"GPU-a"}, {"MIG-aa"}, {"G"}} {
+	for _, bad := range [][]string{{}, {"2"}, {"GPU-a"}, {"MIG-aa"}, {"G"}, {"void"}} {
 		if _, err := Select(all, bad); err == nil {
 			t.Errorf("%q was accepted", bad)
 		}
 	}
 }
 
-func TestAWorkerGetsOneDeviceFromTheHostsSpec(t *testing.T) {
-	root := t.TempDir()
+// hostWithSpec returns a driver's root whose CDI spec has old replaced by new.
+func hostWithSpec(t *testing.T, old, new string) (root string) {
+	root = t.TempDir()
 	library := filepath.Join(root, "libcuda.so.580.65.06")
 	if out, err := exec.Command("gcc", "-shared", "-x", "c", os.DevNull, "-Wl,-soname,libcuda.so.1", "-o", library).CombinedOutput(); err != nil {
 		t.Fatal(err, string(out))
 	}
 	node := func(name string) string { return fmt.Sprintf("{path: /dev/%s, hostPath: /dev/null}", name) }
-	_ = os.MkdirAll(root+"/etc/cdi", 0o755)
-	_ = os.WriteFile(root+"/etc/cdi/nvidia.yaml", fmt.Appendf(nil, `cdiVersion: 0.5.0
+	spec := fmt.Sprintf(`cdiVersion: 0.5.0
 kind: nvidia.com/gpu
 devices:
   - {name: GPU-abc, containerEdits: {deviceNodes: [%s, %s]}}
-  - {name: GPU-other, containerEdits: {deviceNodes: [%s]}}
+  - {name: "1", containerEdits: {deviceNodes: [%s]}}
 containerEdits:
   deviceNodes: [%s, %s, %s]
   mounts: [{hostPath: %s, containerPath: /usr/lib/libcuda.so.580.65.06}, {hostPath: /tmp/nvidia-mps, containerPath: /tmp/nvidia-mps}]
   hooks: [{hookName: createContainer, path: /usr/bin/nvidia-cdi-hook}]
-`, node("nvidia5"), node("dri/card1"), node("nvidia0"), node("nvidiactl"), node("nvidia-uvm"), node("nvidia-modeset"), library), 0o644)
+`, node("nvidia5"), node("dri/card1"), node("nvidia0"), node("nvidiactl"), node("nvidia-uvm"), node("nvidia-modeset"), library)
+	if err := errors.Join(os.Link(library, root+"/libcuda.so.570.1"), os.MkdirAll(root+"/etc/cdi", 0o755),
+		os.WriteFile(root+"/etc/cdi/nvidia.yaml", []byte(strings.Replace(spec, old, new, 1)), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	return root
+}
+
+func TestASpecThatDoesNotFitIsPassedOver(t *testing.T) {
+	for what, change := range map[string][2]string{
+		"the index of another GPU": {"GPU-abc", "GPU-other"},
+		"another minor number":     {"nvidia5", "nvidia4"},
+		"a node that is not made":  {"nvidia-uvm, hostPath: /dev/null", "nvidia-uvm, hostPath: /dev/absent"},
+		"another driver":           {"libcuda.so.580.65.06", "libcuda.so.570.1"},
+	} {
+		root := hostWithSpec(t, change[0], change[1])
+		// This root has no nodes, which is the first thing that discovery finds.
+		if _, err := new(card).device(t).Inject(t.Context(), root); err == nil || err.Error() != root+"/dev/nvidia5 is missing" {
+			t.Errorf("%s: %v", what, err)
+		}
+	}
+}
+
+func TestSearchDriver(t *testing.T) {
+	for given, want := range map[string]string{
+		"A=b":                      "A=b P=/kbench-driver",
+		"P=":                       "P=/kbench-driver",
+		"P=/compat":                "P=/kbench-driver:/compat",
+		"P=/compat:/kbench-driver": "P=/compat:/kbench-driver",
+	} {
+		if got := strings.Join(searchDriver([]string{given}, "P"), " "); got != want {
+			t.Errorf("%s: want %s, got %s", given, want, got)
+		}
+	}
+}
+
+func TestWSLIsRefused(t *testing.T) {
+	dev := t.TempDir()
+	for _, step := range []struct {
+		node    string
+		refused bool
+	}{{"null", false}, {"dxg", true}, {"nvidiactl", false}} {
+		if err := os.WriteFile(filepath.Join(dev, step.node), nil, 0o644); err != nil {
+			t.Fatal(err)
+		}
+		if err := refuseWSL(dev); (err != nil) != step.refused {
+			t.Errorf("with %s: %v", step.node, err)
+		}
+	}
+}
+
+func TestAWorkerGetsOneDeviceFromTheHostsSpec(t *testing.T) {
+	root := hostWithSpec(t, "", "")
 	devices, err := new(card).device(t).Inject(t.Context(), root)
 	if err != nil {
 		t.Fatal(err)

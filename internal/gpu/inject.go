@@ -21,15 +21,17 @@ import (
 	"github.com/kbench-dev/kbench/internal/problem"
 )
 
+const cudaSoname = "libcuda.so.1"
+
 // computeLibrary matches what CUDA programs load of the driver.
 var computeLibrary = regexp.MustCompile(`^lib(cuda|nvidia-(ml|ptxjitcompiler|nvvm\d*|gpucomp|tileiras))\.so\.\d+\.[\d.]+$`)
 
 // Inject returns the option that gives a task this GPU and no other. root is where
 // the driver's /dev and CDI specs are: "/" unless the driver runs in a container.
 //
-// It takes the device from the host's CDI spec, or else describes it itself. Either
+// It takes the device from the host's CDI spec if that fits, and else describes it itself. Either
 // way it runs no hooks: they are host programs that work on the task's files, and
-// mounting each library under its soname does their job.
+// mounting each library under the names that they would link does their job.
 func (d *Device) Inject(ctx context.Context, root string) (oci.SpecOpts, error) {
 	nodes, libraries := d.fromHostSpec(root)
 	if nodes == nil {
@@ -41,60 +43,56 @@ func (d *Device) Inject(ctx context.Context, root string) (oci.SpecOpts, error) 
 	edits := &cdispec.ContainerEdits{
 		// With any other value, runsc may hand over every GPU by itself.
 		Env:         []string{"NVIDIA_VISIBLE_DEVICES=void", "CUDA_VISIBLE_DEVICES=" + d.UUID},
-		DeviceNodes: slices.DeleteFunc(nodes, func(n *cdispec.DeviceNode) bool { return !slices.Contains(d.nodePaths(), n.Path) }),
-	}
-	if len(edits.DeviceNodes) != len(d.nodePaths()) {
-		return nil, fault.Host("regenerate it with `nvidia-ctk cdi generate`, or remove it", "the host's CDI spec does not give %s the nodes %v", d, d.nodePaths())
+		DeviceNodes: nodes,
 	}
 	for _, path := range libraries {
-		if name := soname(path); name != "" {
+		for _, name := range namesOf(path) {
 			edits.Mounts = append(edits.Mounts, &cdispec.Mount{HostPath: path, ContainerPath: problem.DriverDir + "/" + name,
 				Type: "bind", Options: []string{"bind", "ro", "nosuid", "nodev"}})
 		}
 	}
 	return func(_ context.Context, _ oci.Client, _ *containers.Container, s *specs.Spec) error {
-		search := problem.DriverDir
 		s.Process.Env = slices.DeleteFunc(s.Process.Env, func(entry string) bool {
-			name, value, _ := strings.Cut(entry, "=")
-			if name == "LD_LIBRARY_PATH" && value != "" {
-				search = problem.DriverDir + ":" + value // ahead of an image's own copy of the driver
-			}
-			return name == "LD_LIBRARY_PATH" || strings.HasSuffix(name, "_VISIBLE_DEVICES")
+			name, _, _ := strings.Cut(entry, "=")
+			return strings.HasSuffix(name, "_VISIBLE_DEVICES")
 		})
-		s.Process.Env = append(s.Process.Env, "LD_LIBRARY_PATH="+search)
+		s.Process.Env = searchDriver(s.Process.Env, "LD_LIBRARY_PATH") // for the loader
+		s.Process.Env = searchDriver(s.Process.Env, "LIBRARY_PATH")    // for the linker
 		return (&cdi.ContainerEdits{ContainerEdits: edits}).Apply(s)
 	}, nil
 }
 
-func (d *Device) nodePaths() []string {
-	return []string{fmt.Sprintf("/dev/nvidia%d", d.Minor), "/dev/nvidiactl", "/dev/nvidia-uvm"}
+// namesOf returns the names under which a task needs a library. Triton links with -lcuda in the worker.
+func namesOf(path string) []string {
+	switch name := soname(path); name {
+	case "":
+		return nil
+	case cudaSoname:
+		return []string{name, "libcuda.so"}
+	default:
+		return []string{name}
+	}
 }
 
-func (d *Device) fromHostSpec(root string) (nodes []*cdispec.DeviceNode, libraries []string) {
-	cache, err := cdi.NewCache(cdi.WithAutoRefresh(false), cdi.WithSpecDirs(filepath.Join(root, "/etc/cdi"), filepath.Join(root, "/var/run/cdi")))
-	if err != nil {
-		return nil, nil
+// searchDriver puts the host's driver first in a variable's list of folders, ahead of an image's
+// own copy. A list that names it already keeps its order, which is how a spec prefers that copy.
+func searchDriver(env []string, variable string) []string {
+	var dirs []string
+	env = slices.DeleteFunc(env, func(entry string) bool {
+		value, found := strings.CutPrefix(entry, variable+"=")
+		if found {
+			dirs = filepath.SplitList(value)
+		}
+		return found
+	})
+	if !slices.Contains(dirs, problem.DriverDir) {
+		dirs = slices.Insert(dirs, 0, problem.DriverDir)
 	}
-	for _, name := range []string{d.UUID, fmt.Sprint(d.Index)} {
-		device := cache.GetDevice("nvidia.com/gpu=" + name)
-		if device == nil {
-			continue
-		}
-		for _, edits := range []cdispec.ContainerEdits{device.GetSpec().ContainerEdits, device.ContainerEdits} {
-			nodes = append(nodes, edits.DeviceNodes...)
-			for _, m := range edits.Mounts {
-				if computeLibrary.MatchString(filepath.Base(m.HostPath)) {
-					libraries = append(libraries, m.HostPath)
-				}
-			}
-		}
-		// A spec from before a driver upgrade names libraries that are gone.
-		if slices.ContainsFunc(libraries, func(path string) bool { return soname(path) != "" }) {
-			return nodes, libraries
-		}
-		break
-	}
-	return nil, nil
+	return append(env, variable+"="+strings.Join(dirs, ":"))
+}
+
+func (d *Device) nodePaths() []string {
+	return []string{fmt.Sprintf("/dev/nvidia%d", d.Minor), "/dev/nvidiactl", "/dev/nvidia-uvm"}
 }
 
 func (d *Device) discover(ctx context.Context, root string) (nodes []*cdispec.DeviceNode, libraries []string, err error) {

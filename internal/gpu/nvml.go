@@ -5,8 +5,10 @@ package gpu
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"sync"
 
@@ -17,7 +19,21 @@ import (
 
 // Find returns this host's GPUs. NVML stays loaded for the life of the process,
 // which makes no CUDA context.
-var Find = sync.OnceValues(func() ([]*Device, error) { return find(nvml.New()) })
+var Find = sync.OnceValues(func() ([]*Device, error) {
+	if err := refuseWSL("/dev"); err != nil {
+		return nil, err
+	}
+	return find(nvml.New())
+})
+
+func refuseWSL(dev string) error {
+	_, noWindowsGPU := os.Stat(dev + "/dxg")
+	if _, noDriver := os.Stat(dev + "/nvidiactl"); noWindowsGPU == nil && noDriver != nil {
+		return fault.Host("use Linux itself, or a virtual machine that has the whole GPU",
+			"no GPU is usable: WSL2 shares its GPUs with Windows through /dev/dxg, so a task cannot be given one of its own")
+	}
+	return nil
+}
 
 // driver guards each call: calling a function that the installed driver lacks would end the process.
 type driver struct{ nvml.Interface }
@@ -137,23 +153,29 @@ func (r *reading) number(function string, query func() (uint32, nvml.Return)) *i
 	return nil
 }
 
-func (r *reading) processes(kind string, query func() ([]nvml.ProcessInfo, nvml.Return)) (pids []int, bytes uint64) {
+func (r *reading) processes(kind string, query func() ([]nvml.ProcessInfo, nvml.Return)) (pids []int, bytes uint64, uncounted bool) {
 	list, _ := ask(r, r.hasVersioned("DeviceGet"+kind+"RunningProcesses"), query)
 	for _, p := range list {
 		pids = append(pids, int(p.Pid))
-		if p.UsedGpuMemory != math.MaxUint64 {
+		if p.UsedGpuMemory == math.MaxUint64 {
+			uncounted = true
+		} else {
 			bytes += p.UsedGpuMemory
 		}
 	}
-	return pids, bytes
+	return pids, bytes, uncounted
 }
 
 func (s nvmlSensor) Read() (state State, _ error) {
 	r, h := &reading{nvmlSensor: s}, s.handle
 	var drawing uint64
-	state.Compute, _ = r.processes("Compute", h.GetComputeRunningProcesses)
-	state.MPS, _ = r.processes("MPSCompute", h.GetMPSComputeRunningProcesses)
-	state.Graphics, drawing = r.processes("Graphics", h.GetGraphicsRunningProcesses)
+	state.Compute, _, _ = r.processes("Compute", h.GetComputeRunningProcesses)
+	state.MPS, _, _ = r.processes("MPSCompute", h.GetMPSComputeRunningProcesses)
+	state.Graphics, drawing, state.OtherBytesUnsure = r.processes("Graphics", h.GetGraphicsRunningProcesses)
+	// Where the GPU is a NUMA node, as on Grace systems, Linux may keep its pages after their process has ended.
+	if _, isNode := ask(r, s.has("DeviceGetNumaNodeId"), h.GetNumaNodeId); isNode {
+		state.OtherBytesUnsure = true
+	}
 	if memory, ok := ask(r, s.has("DeviceGetMemoryInfo_v2"), h.GetMemoryInfo_v2); ok {
 		state.OtherBytes = memory.Used - min(drawing, memory.Used)
 	} else if memory, ok := ask(r, s.has("DeviceGetMemoryInfo"), h.GetMemoryInfo); ok {
@@ -176,7 +198,27 @@ func (s nvmlSensor) Read() (state State, _ error) {
 	state.UncorrectedErrors, _ = ask(r, s.has("DeviceGetTotalEccErrors"), func() (uint64, nvml.Return) {
 		return h.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC)
 	})
+	if needed, _ := ask(r, s.has("DeviceGetFieldValues"), s.needsReset); needed {
+		r.err = errors.New("the driver asks for a reset or a reboot")
+	}
 	return state, r.err
+}
+
+// needsReset tells a GPU that has got over a program's fault from one that has not.
+func (s nvmlSensor) needsReset() (bool, nvml.Return) {
+	values := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
+	code := s.handle.GetFieldValues(values)
+	if code != nvml.SUCCESS || nvml.Return(values[0].NvmlReturn) != nvml.SUCCESS {
+		return false, code
+	}
+	action := nvml.DeviceGpuRecoveryAction(binary.NativeEndian.Uint32(values[0].Value[:]))
+	return slices.Contains(resets, action), code
+}
+
+// resets leaves out the actions under which the GPU may finish its work, or that concern only its peers.
+var resets = []nvml.DeviceGpuRecoveryAction{
+	nvml.GPU_RECOVERY_ACTION_GPU_RESET, nvml.GPU_RECOVERY_ACTION_NODE_REBOOT,
+	nvml.GPU_RECOVERY_ACTION_BUS_RESET, nvml.GPU_RECOVERY_ACTION_SYSTEM_REBOOT,
 }
 
 func (s nvmlSensor) slowedNs() (total uint64, code nvml.Return) {

@@ -1,12 +1,9 @@
 package gpu
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/kbench-dev/kbench/internal/policy"
 )
 
 // Kind says whose fault a Trouble is. Later kinds outrank earlier ones.
@@ -26,15 +23,13 @@ type Trouble struct {
 }
 
 const (
-	pollEvery = 100 * time.Millisecond
-	// An idle GPU that drives a desktop is below these.
-	idleBytes       = 256 << 20
-	idleUtilization = 10
-	uncorrectable   = "had an uncorrectable ECC error"
+	pollEvery     = 100 * time.Millisecond
+	uncorrectable = "had an uncorrectable ECC error"
 )
 
-// applicationXIDs are faults of a program that leave the device healthy.
-var applicationXIDs = []uint64{13, 31, 43, 45, 68, 109}
+// applicationXIDs are faults of a program that leave the device healthy. XID 8 is how
+// the watchdog of a GPU that draws a screen ends a long kernel.
+var applicationXIDs = []uint64{8, 11, 13, 31, 43, 45, 68, 109}
 
 // xidKilled is logged when a process is killed with work in flight, as kbench does itself.
 const xidKilled = 45
@@ -43,60 +38,20 @@ func (d *Device) trouble(kind Kind, format string, args ...any) *Trouble {
 	return &Trouble{kind, d.String() + " " + fmt.Sprintf(format, args...)}
 }
 
-// busy does not rely on the process lists, which hide what is outside this PID namespace.
-func (d *Device) busy(s State) *Trouble {
-	switch {
-	case len(s.MPS) > 0:
-		return d.trouble(Disturbed, "is shared through MPS with process %d; stop the MPS server", s.MPS[0])
-	case len(s.Compute) > 0:
-		return d.trouble(Disturbed, "is in use by process %d, which does not take kbench's lease", s.Compute[0])
-	case s.OtherBytes > idleBytes:
-		return d.trouble(Disturbed, "has %s of memory in use by a process that cannot be seen from here", policy.Size(s.OtherBytes))
-	case s.Utilization != nil && *s.Utilization > idleUtilization:
-		return d.trouble(Disturbed, "is %d%% busy", *s.Utilization)
-	}
-	return nil
-}
-
-// Occupied reports whether a program is on d. Load does not count, as it lingers after one has left.
-func (d *Device) Occupied() bool {
-	state, _ := d.Read() // a failure shows once it is leased
-	state.Utilization = nil
-	return d.busy(state) != nil
-}
-
-// MemoryInUse returns the bytes that compute processes hold, or 0 if that is unknown.
-func (d *Device) MemoryInUse() int64 {
-	state, _ := d.Read() // the watch sees a failure
-	return int64(state.OtherBytes)
-}
-
-// AwaitIdle returns nil once nothing else computes on d. The last holder's memory
-// and load take a moment to clear.
-func (d *Device) AwaitIdle(ctx context.Context, patience time.Duration) *Trouble {
-	for deadline := time.Now().Add(patience); ; time.Sleep(pollEvery / 2) {
-		state, err := d.Read()
-		if err != nil {
-			return d.trouble(Failed, "has failed: %v", err)
-		}
-		if trouble := d.busy(state); trouble == nil || time.Now().After(deadline) || ctx.Err() != nil {
-			return trouble
-		}
-	}
-}
-
 // Observation is what a watch saw.
 type Observation struct {
 	Trouble              *Trouble // the gravest, or nil
 	SMClock, MemoryClock *int     // MHz, as last seen while a task was on the GPU
 	Heat                 *int     // the highest, in degrees Celsius
 	Desktop              bool     // it also draws a screen
+	Excused              string   // a warning, if it passed as idle only by its Allowance
 }
 
-// Watch observes d until stop is called. ours tells this run's processes from foreign ones.
+// Watch follows AwaitIdle, and observes d until stop is called. ours tells this run's processes from foreign ones.
 func (d *Device) Watch(ours func(pid int) bool) (stop func() Observation) {
 	next, unlisten := d.listen()
-	var o Observation
+	admitted := d.lastAdmission()
+	o := Observation{Excused: admitted.excused}
 	note := func(t *Trouble) {
 		if o.Trouble == nil || t.Kind > o.Trouble.Kind {
 			o.Trouble = t
@@ -115,6 +70,7 @@ func (d *Device) Watch(ours func(pid int) bool) (stop func() Observation) {
 			}
 		}
 		s, err := d.Read()
+		s.Compute = slices.DeleteFunc(s.Compute, func(pid int) bool { return slices.Contains(admitted.bystanders, pid) })
 		all := slices.Concat(s.Compute, s.MPS)
 		switch foreign := slices.IndexFunc(all, func(pid int) bool { return !ours(pid) }); {
 		case err != nil:

@@ -14,6 +14,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/cache"
 	"github.com/kbench-dev/kbench/internal/environment"
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/gpu"
 	"github.com/kbench-dev/kbench/internal/lane"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
@@ -21,17 +22,18 @@ import (
 
 // Options is what the user chose outside any spec.
 type Options struct {
-	Sandbox    sandbox.Config
-	Chosen     environment.Isolation // outranks a spec
-	Configured environment.Isolation // ranks below it
-	Toolchains []string              // come before a spec's
-	CacheDir   string
-	CacheSize  int64
-	Jobs       int      // builds at once; 0 for one per CPU
-	GPUs       []string // indices or UUIDs; nil for all
-	OutDir     string   // the run's folder, or ""
-	Version    string
-	Progress   *report.Progress
+	Sandbox      sandbox.Config
+	Chosen       environment.Isolation // outranks a spec
+	Configured   environment.Isolation // ranks below it
+	Toolchains   []string              // come before a spec's
+	CacheDir     string
+	CacheSize    int64
+	Jobs         int      // builds at once; 0 for one per CPU
+	GPUs         []string // indices or UUIDs; nil for all
+	GPUAllowance gpu.Allowance
+	OutDir       string // the run's folder, or ""
+	Version      string
+	Progress     *report.Progress
 }
 
 // Environment returns the options that decide what tasks see.

@@ -7,7 +7,7 @@
 
 #include "shared.h"
 
-enum { NOT_SUPPORTED = 3, TOO_SMALL = 7, NO_DRIVER = 9, TIMEOUT = 10, LOST = 15, WRONG_VERSION = 25, XID = 8 };
+enum { NOT_SUPPORTED = 3, NO_PERMISSION = 4, TOO_SMALL = 7, NO_DRIVER = 9, TIMEOUT = 10, LOST = 15, WRONG_VERSION = 25, XID = 8 };
 
 static const int indices[GPUS] = {0, 1, 2, 3};
 typedef const int *device;
@@ -40,7 +40,7 @@ int nvmlShutdown(void) { return 0; }
 const char *nvmlErrorString(int code) { return code == LOST ? "GPU is lost" : "stand-in error"; }
 int nvmlSystemGetDriverVersion(char *text, unsigned size) { return snprintf(text, size, "580.65.06") < 0; }
 int nvmlDeviceGetCount_v2(unsigned *count) { return *count = GPUS, 0; }
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, device *gpu) { return *gpu = indices + index, 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, device *gpu) { return *gpu = indices + index, state(*gpu, "hidden", 0) ? NO_PERMISSION : 0; }
 int nvmlDeviceGetUUID(device gpu, char *text, unsigned size) { return snprintf(text, size, "GPU-5741d1-%d", *gpu) < 0; }
 int nvmlDeviceGetName(device gpu, char *text, unsigned size) { return snprintf(text, size, "Stand-in %d", *gpu) < 0; }
 int nvmlDeviceGetMinorNumber(device gpu, unsigned *minor) { return *minor = (unsigned)minor_of(*gpu), 0; }
@@ -90,6 +90,14 @@ int nvmlDeviceGetComputeRunningProcesses_v3(device gpu, unsigned *count, struct 
     }
     if ((*count = n) > room) return TOO_SMALL;
     memcpy(out, found, n * sizeof *out);
+    return 0;
+}
+
+/* The foreign process may be a desktop's, which is in both lists. */
+int nvmlDeviceGetGraphicsRunningProcesses_v3(device gpu, unsigned *count, struct process *out) {
+    unsigned room = *count;
+    if ((*count = state(gpu, "draws", 0) != 0) > room) return TOO_SMALL;
+    if (*count) *out = (struct process){.pid = (unsigned)state(gpu, "foreign", 0)};
     return 0;
 }
 
