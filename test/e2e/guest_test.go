@@ -142,6 +142,36 @@ func TestGuestWorksBesideTheTimingInAScopeOfItsOwn(t *testing.T) {
 	run.wait()
 }
 
+// Docker gives a container a cgroup namespace whose top holds its processes.
+func TestGuestRunsInAPrivilegedContainer(t *testing.T) {
+	needGuest(t)
+	const container = "/sys/fs/cgroup/container"
+	must(t, os.WriteFile("/sys/fs/cgroup/cgroup.subtree_control", []byte("+memory +pids +cpuset"), 0))
+	must(t, os.Mkdir(container, 0o755))
+	p := apart(t)
+	cmd := p.inShell(`echo $$ >` + container + `/cgroup.procs && exec unshare --cgroup --mount sh -ec '
+		umount /sys/fs/cgroup
+		mount -t cgroup2 -o nsdelegate cgroup /sys/fs/cgroup
+		mount -o remount,bind,ro /sys/fs/cgroup
+		"$0" exec -- true || echo "unprivileged: $?"
+		mount -o remount,bind,rw /sys/fs/cgroup
+		echo +pids >/sys/fs/cgroup/cgroup.subtree_control # as a runtime leaves it when it has failed here
+		"$0" exec --timeout 10m -- echo first
+		"$0" exec --timeout 10m -- echo second
+		cat /proc/self/cgroup
+		echo /sys/fs/cgroup/*/' "$0"`)
+	result := p.finish(0, cmd)
+	contains(t, "stderr", result.Stderr, "--privileged")
+	if want := "unprivileged: 3\nfirst\nsecond\n0::/init\n/sys/fs/cgroup/init/\n"; result.Stdout != want {
+		t.Errorf("want %q, got %s", want, result)
+	}
+}
+
+func TestGuestJobsShareADaemon(t *testing.T) {
+	needGuest(t)
+	expectJobsApart(t, "runc")
+}
+
 // A Slurm job's subtree is such a one.
 func TestGuestStaysInASubtreeThatIsDelegated(t *testing.T) {
 	needGuest(t)
