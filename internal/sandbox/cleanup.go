@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +61,8 @@ func (s *Session) startGuard() error {
 // removes what it left.
 func Guard(dirs daemon.Dirs, id string) error {
 	ctx := context.Background()
-	s := &Session{id: id, dirs: dirs}
+	// Nobody waits for the guard, and on a busy host each task may take many seconds to delete.
+	s := &Session{id: id, dirs: dirs, patience: callTimeout}
 	lock, err := os.Open(s.dir() + ".lock")
 	if err != nil {
 		return err
@@ -150,7 +152,7 @@ func (s *Session) remove(ctx context.Context) error {
 // sweep finds the session's tasks by name and label instead of trusting any
 // record of them. It repeats, since a task that was being created may still appear.
 func (s *Session) sweep(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(s.patience, cleanupTimeout))
 	defer cancel()
 	for ; ; time.Sleep(50 * time.Millisecond) {
 		groups := cgroup.Find(s.id)

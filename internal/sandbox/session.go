@@ -57,7 +57,8 @@ type Session struct {
 	endpoint *daemon.Endpoint
 	client   *containerd.Client
 	guard    *exec.Cmd
-	cgroups  string // the parent of the tasks' cgroups
+	cgroups  string        // the parent of the tasks' cgroups
+	patience time.Duration // of a sweep; 0 for cleanupTimeout
 
 	serial   atomic.Int64
 	untidy   atomic.Bool  // some task was not removed in the ordinary way
