@@ -44,7 +44,7 @@ jobs:
           candidates: pr/kernels/softmax # the whole folder, with its headers
           require: all
       - if: ${{ !cancelled() && steps.kbench.outputs.results }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: kbench-results
           path: ${{ steps.kbench.outputs.results }}

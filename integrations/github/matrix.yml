@@ -22,7 +22,7 @@ jobs:
           shard: ${{ matrix.shard }}/${{ strategy.job-total }}
           require: nothing # only the merged results can decide
       - if: ${{ !cancelled() && steps.kbench.outputs.results }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: shard-${{ matrix.shard }}
           path: ${{ steps.kbench.outputs.results }}
@@ -31,7 +31,7 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: [self-hosted, linux] # any with kbench; it needs no root and no GPU
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           pattern: shard-*
           path: ${{ runner.temp }}/shards
@@ -40,7 +40,7 @@ jobs:
           mapfile -t shards < <(find shards -name shard.json -printf '%h\n' | sort -V)
           kbench report "${shards[@]}" --require any --format html >report.html
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: kbench-report
           path: ${{ runner.temp }}/report.html

@@ -115,6 +115,7 @@ func (g *GPU) watch(ctx context.Context, in Sandbox, r *report.Record, work func
 		company = max(company, blame.Desktop)
 		r.Warn("this GPU also draws a screen, which adds noise")
 	}
+	r.Warn(seen.Excused)
 	if seen.Trouble != nil {
 		return g.weigh(seen.Trouble, company, s)
 	}

@@ -30,6 +30,7 @@ type Machine interface {
 // ThisMachine is the real one.
 type ThisMachine struct {
 	Wanted   []string // the indices or UUIDs of GPUs; nil for all
+	Allowed  gpu.Allowance
 	Progress *report.Progress
 }
 
@@ -66,6 +67,7 @@ func (m ThisMachine) GPUs() (usable []*GPU, err error) {
 			m.Progress.Note("warning: skipping a GPU: %s", fault.Describe(d.Unusable))
 			continue
 		}
+		d.Allowed = m.Allowed
 		usable = append(usable, &GPU{
 			Index: d.Index, Arch: d.Arch, Memory: d.Memory, Names: report.GPU{Name: d.Name, UUID: d.UUID, Driver: d.Driver}, Driver: d,
 			Admit: func(ctx context.Context, runtime string) (sandbox.Devices, error) { return admit(ctx, d, runtime) },

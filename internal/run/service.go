@@ -65,7 +65,7 @@ func Open(o Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newService(o, containerHost{real}, lane.ThisMachine{Wanted: o.GPUs, Progress: o.Progress}), nil
+	return newService(o, containerHost{real}, lane.ThisMachine{Wanted: o.GPUs, Allowed: o.GPUAllowance, Progress: o.Progress}), nil
 }
 
 func newService(o Options, h host, machine lane.Machine) *Service {

@@ -37,3 +37,13 @@ func TestAWorkerOnADesktopsGPU(t *testing.T) {
 	expect(t, r, report.Faster)
 	contains(t, "the warnings", fmt.Sprint(r.Warnings), "draws a screen")
 }
+
+func TestAGPUThatIsNotIdleMayBeAllowed(t *testing.T) {
+	p := newGPUProject(t)
+	p.set("foreign", 0, os.Getpid())
+	contains(t, "the list", p.run(0, "gpu").Stdout, "--gpu-allow processes")
+	contains(t, "stderr", p.run(2, "run", ".", "fast.cu", "--gpu-allow", "all").Stderr, "processes, memory, load")
+	r := p.judge([]string{"fast.cu"}, "--gpus", "0", "--gpu-allow", "processes")[0]
+	expect(t, r, report.Faster)
+	contains(t, "the warnings", fmt.Sprint(r.Warnings), fmt.Sprint("timed although GPU 0 (Stand-in 0) is in use by process ", os.Getpid()))
+}
