@@ -13,7 +13,6 @@ cases:
   - {rows: 64, cols: 65536}
 edge_cases:
   - {rows: 3, cols: 7}
-# Correct, and no case more than 3% slower. Proving so small a margin takes more rounds.
+# Correct, and no case more than 3% slower. So small a margin gets longer windows, and more rounds if it needs them.
 min_speedup: 0.97
 gate: each
-rounds: 61

@@ -78,7 +78,7 @@ func TestLongNamesAreTheCandidatesFault(t *testing.T) {
 	for i := range 300 {
 		write(t, fmt.Sprint("many/", long, i, ".c"), fmt.Sprint("fine/", long, i, ".h"))
 	}
-	for dir, want := range map[string]string{"deep": "the limit is 2048", "many": "bytes together", "fine": "<nil>"} {
+	for dir, want := range map[string]string{"deep": "the limit is 2048", "many": "<nil>", "fine": "<nil>"} {
 		if _, err := c.Read(dir); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: %v", dir, err)
 		}

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -23,8 +22,6 @@ const (
 	MaxFiles = 1024
 	// A path must still fit Linux's 4096 bytes once it is under a task's workspace.
 	maxPathBytes = 2048
-	// A build's script names each source file, up to twice, and is one argument of at most 128 KiB.
-	maxSourceNameBytes = 48 << 10
 )
 
 const byteOrderMark = "\uFEFF"
@@ -55,7 +52,7 @@ func (l Layout) Read(path string) (Source, error) {
 			return s, err
 		}
 		s.SHA256 = s.Files.Hash()
-		if err := l.checkNames(s.Files); err != nil {
+		if err := checkNames(s.Files); err != nil {
 			return s, err
 		}
 	} else {
@@ -79,18 +76,11 @@ func (l Layout) Read(path string) (Source, error) {
 }
 
 // checkNames finds what would otherwise fail on the host, and so be taken for the host's fault.
-func (l Layout) checkNames(set files.Set) error {
-	total := 0
+func checkNames(set files.Set) error {
 	for _, name := range set.Names() {
 		if len(name) > maxPathBytes {
 			return fmt.Errorf("the path that starts with %.60q has %d bytes, and the limit is %d", name, len(name), maxPathBytes)
 		}
-		if slices.Contains(l.Extensions, path.Ext(name)) {
-			total += len(name) + 3*strings.Count(name, "'") // as the shell needs it quoted
-		}
-	}
-	if total > maxSourceNameBytes {
-		return fmt.Errorf("the paths of its source files have %d bytes together, and the limit is %d", total, maxSourceNameBytes)
 	}
 	return nil
 }

@@ -2,6 +2,8 @@ package cgroup
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"os"
 	"strconv"
 	"time"
@@ -36,4 +38,28 @@ func (m *Meter) fields(f *os.File) [][]byte {
 func number(text []byte) time.Duration {
 	n, _ := strconv.ParseInt(string(text), 10, 64)
 	return time.Duration(n)
+}
+
+// OpenMeter opens the files of a Meter, for the group and one of its processes. One that
+// the kernel does not have is opened as empty. The caller closes them.
+func (g *Group) OpenMeter(pid int) (usage, waiting *os.File, err error) {
+	usagePath := os.DevNull
+	if g.dirs["cpuacct"] != "" {
+		usagePath = g.path("cpuacct.usage", "cpu.stat")
+	}
+	if usage, err = openOrEmpty(usagePath); err != nil {
+		return nil, nil, err
+	}
+	if waiting, err = openOrEmpty(fmt.Sprintf("/proc/%d/schedstat", pid)); err != nil {
+		return nil, nil, errors.Join(err, usage.Close())
+	}
+	return usage, waiting, nil
+}
+
+func openOrEmpty(name string) (*os.File, error) {
+	f, err := os.Open(name)
+	if errors.Is(err, os.ErrNotExist) {
+		return os.Open(os.DevNull)
+	}
+	return f, err
 }

@@ -79,8 +79,7 @@ func newScope(ctx context.Context, session, slice string, keeper int) (string, e
 		return "", err
 	}
 	defer conn.Close()
-	// The name must not start like the session's, whose cgroups are killed in a sweep.
-	unit := strings.Replace(session, "-", ".", 1) + ".scope"
+	unit := scopeOf(session)
 	if _, err := conn.StartTransientUnitContext(ctx, unit, "fail", []systemd.Property{
 		systemd.PropDescription("kbench tasks"), systemd.PropSlice(slice), systemd.PropPids(uint32(keeper)),
 		{Name: "Delegate", Value: dbus.MakeVariant(true)},

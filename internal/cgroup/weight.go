@@ -1,9 +1,7 @@
 package cgroup
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
 	"strings"
@@ -52,27 +50,3 @@ func (g *Group) LeaveSome(cpus int) {
 
 // scopeOf names a session's systemd scope. It must not start like the session, whose cgroups are killed in a sweep.
 func scopeOf(session string) string { return strings.Replace(session, "-", ".", 1) + ".scope" }
-
-// OpenMeter opens the files of a Meter, for the group and one of its processes. One that
-// the kernel does not have is opened as empty. The caller closes them.
-func (g *Group) OpenMeter(pid int) (usage, waiting *os.File, err error) {
-	usagePath := os.DevNull
-	if g.dirs["cpuacct"] != "" {
-		usagePath = g.path("cpuacct.usage", "cpu.stat")
-	}
-	if usage, err = openOrEmpty(usagePath); err != nil {
-		return nil, nil, err
-	}
-	if waiting, err = openOrEmpty(fmt.Sprintf("/proc/%d/schedstat", pid)); err != nil {
-		return nil, nil, errors.Join(err, usage.Close())
-	}
-	return usage, waiting, nil
-}
-
-func openOrEmpty(name string) (*os.File, error) {
-	f, err := os.Open(name)
-	if errors.Is(err, os.ErrNotExist) {
-		return os.Open(os.DevNull)
-	}
-	return f, err
-}

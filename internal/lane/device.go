@@ -111,7 +111,7 @@ func (g *GPU) watch(ctx context.Context, in Sandbox, r *report.Record, work func
 	}
 	seen := stop()
 	r.GPU.SMClockMHz, r.GPU.MemoryClockMHz, r.GPU.TemperatureC = seen.SMClock, seen.MemoryClock, seen.Heat
-	if seen.Desktop {
+	if seen.Desktop || seen.Excused != "" {
 		company = max(company, blame.Desktop)
 		r.Warn("this GPU also draws a screen, which adds noise")
 	}

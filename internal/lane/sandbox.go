@@ -46,6 +46,8 @@ type Task interface {
 	Hold() error
 	Snapshot(context.Context) (*sandbox.Snapshot, error)
 	OpenFreezer() (control, state *os.File, err error)
+	OpenMeter() (usage, waiting *os.File, err error)
+	Favour(on bool)
 	GPUExports(number int) ([]*os.File, error)
 	Verify() error
 	Done() <-chan struct{}
@@ -54,7 +56,7 @@ type Task interface {
 	Close() problem.Outcome
 }
 
-// Verifier is a verifier's task. verifier.Client documents the methods but for Close.
+// Verifier is a verifier's task. verifier.Client documents the other methods.
 type Verifier interface {
 	Open(ctx context.Context, setup verifier.Setup, reference, candidate *os.File) error
 	Attach(ctx context.Context, reference verifier.Worker) error
@@ -63,6 +65,8 @@ type Verifier interface {
 	Recheck(context.Context) (verifier.Slowdown, error)
 	Wipe(context.Context, problem.Side) error
 	Release(context.Context) error
+	// Favour is its task's.
+	Favour(on bool)
 	// Close removes the task, and says how it ended.
 	Close() problem.Outcome
 }

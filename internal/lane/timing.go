@@ -110,8 +110,11 @@ func (b *Bench) evaluate(ctx context.Context, e *Entrant, seed problem.Seed, r *
 		return nil, s
 	}
 	t, duties := b.target, b.duties()
+	first := &favour{tasks: []favourable{b.verifier, b.reference.task, w.task}}
+	w.handle.Favour = first.grant
 	began := time.Now()
 	result, err := b.verifier.Evaluate(ctx, w.handle, seed)
+	first.end()
 	e.lastTook = time.Since(began)
 	evidence := blame.Evidence{Err: err, Limits: t.terms.Policy.Limits.Run, CouldReachReference: duties.SharesDevice && !e.isControl}
 	if err == nil {

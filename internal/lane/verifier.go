@@ -128,6 +128,8 @@ func listen(dir string) (*net.UnixListener, string, error) {
 	return listener, path, os.Chmod(path, 0o600)
 }
 
+func (v *verifierTask) Favour(on bool) { v.task.Favour(on) }
+
 func (v *verifierTask) Close() (o problem.Outcome) {
 	defer v.undo.run()
 	if v.Client != nil {

@@ -103,6 +103,9 @@ func (w *worker) start(ctx context.Context, artifact *cache.Artifact, specFolder
 	}
 	w.state = running
 	w.handle.Descriptors = w.task.GPUExports
+	if w.handle.Usage, w.handle.Waiting, err = w.task.OpenMeter(); err != nil {
+		return err
+	}
 	if w.handle.FreezerControl, w.handle.FreezerState, err = w.task.OpenFreezer(); err != nil {
 		return err
 	}

@@ -60,6 +60,7 @@ type Session struct {
 	cgroups  string        // the parent of the tasks' cgroups
 	patience time.Duration // of a sweep; 0 for cleanupTimeout
 
+	favours  favours
 	serial   atomic.Int64
 	untidy   atomic.Bool  // some task was not removed in the ordinary way
 	leased   atomic.Bool  // Hold has been called

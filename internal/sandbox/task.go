@@ -207,6 +207,9 @@ func (t *Task) Start(ctx context.Context, cpus []int) (err error) {
 	defer cancel()
 	t.spec.CPUs = cpus
 	t.group.Mark()
+	if t.spec.Role == policy.Build {
+		t.group.LeaveSome(len(cpus))
+	}
 	err = t.group.Move(cpus)
 	if err == nil {
 		err = t.Verify()

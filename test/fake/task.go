@@ -77,6 +77,14 @@ func (t *Task) OpenFreezer() (control, state *os.File, err error) {
 	return control, state, errors.Join(controlErr, stateErr)
 }
 
+func (t *Task) OpenMeter() (usage, waiting *os.File, err error) {
+	usage, usageErr := os.Open(os.DevNull)
+	waiting, waitingErr := os.Open(os.DevNull)
+	return usage, waiting, errors.Join(usageErr, waitingErr)
+}
+
+func (t *Task) Favour(bool) {}
+
 func (t *Task) GPUExports(int) ([]*os.File, error) { return nil, errors.ErrUnsupported }
 
 func (t *Task) Hold() error           { return nil }

@@ -144,6 +144,8 @@ func (v *scriptedVerifier) Recheck(context.Context) (verifier.Slowdown, error) {
 	return v.sandbox.OnRecheck(), nil
 }
 
+func (v *scriptedVerifier) Favour(bool) {}
+
 func (v *scriptedVerifier) Close() problem.Outcome {
 	v.setContext(false)
 	v.sandbox.mu.Lock()

@@ -63,7 +63,7 @@ func (h *Host) Residue() error {
 	for _, m := range mounts {
 		points = append(points, m.Mountpoint)
 	}
-	groups := cgroup.Find(sandbox.Prefix(daemon.Dirs{Run: filepath.Join(h.StateDir(), "run")}))
+	groups := h.Cgroups()
 	idle := h.Processes("__daemon")
 	helpers := slices.DeleteFunc(h.Processes(""), func(pid int) bool { return slices.Contains(idle, pid) })
 	var state []string
@@ -89,4 +89,9 @@ func Footprint(pid int) (memory int64, descriptors int) {
 	}
 	open, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
 	return memory << 10, len(open)
+}
+
+// Cgroups returns the directories of all that this host's kbench processes have made.
+func (h *Host) Cgroups() []string {
+	return cgroup.Find(sandbox.Prefix(daemon.Dirs{Run: filepath.Join(h.StateDir(), "run")}))
 }

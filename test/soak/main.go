@@ -1,5 +1,5 @@
-// Command soak evaluates many mixed candidates while it stops and kills kbench and its helpers
-// at random, and resumes until the batch is done, now and then with other settings. It fails unless
+// Command soak evaluates many mixed candidates while it stops and kills kbench and its helpers at random, beside a busy
+// neighbour that comes and goes. It resumes until the batch is done, now and then with other settings. It fails unless
 // every record is present and right, none that was printed is lost, nothing is left behind, and kbench did not grow.
 package main
 
@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"syscall"
 	"time"
@@ -44,19 +45,21 @@ type soak struct {
 	detours  int
 	interval time.Duration       // the longest time between two strikes
 	printed  map[string]settings // every line of every run
+
+	endNeighbour func() // nil while there is none
 }
 
 func main() {
 	count := flag.Int("n", 1000, "candidates")
 	seed := flag.Uint64("seed", rand.Uint64(), "of the mix and the kills")
-	runtime := flag.String("runtime", "runc", "runc or runsc")
+	sandbox := flag.String("runtime", "runc", "runc or runsc")
 	interval := flag.Duration("interval", 12*time.Second, "the longest time between two stops or kills")
 	flag.Parse()
 	fmt.Println("seed", *seed)
 	host, err := harness.New()
 	if err == nil {
 		s := &soak{
-			Host: host, random: rand.New(rand.NewPCG(*seed, 0)), project: filepath.Join(host.Dir, "project"), runtime: *runtime,
+			Host: host, random: rand.New(rand.NewPCG(*seed, 0)), project: filepath.Join(host.Dir, "project"), runtime: *sandbox,
 			kills: map[string]int{}, interval: *interval, printed: map[string]settings{},
 		}
 		err = errors.Join(s.run(*count), host.Close())
@@ -82,6 +85,11 @@ func (s *soak) run(count int) error {
 	if err := harness.WriteFiles(s.project, files); err != nil {
 		return err
 	}
+	defer func() {
+		if s.endNeighbour != nil {
+			s.toggleNeighbour()
+		}
+	}()
 	// The last third runs in one process, so that growth would show.
 	var memory, descriptors []int64
 	for done := 0; done < count; {
@@ -160,7 +168,7 @@ func (s *soak) nextStrike() <-chan time.Time {
 
 func (s *soak) strike(kbench int) {
 	name, signal, pids := "kbench", syscall.SIGKILL, []int{kbench}
-	switch s.random.IntN(7) {
+	switch s.random.IntN(9) {
 	case 0:
 		name, signal = "kbench, gently", syscall.SIGTERM
 	case 1:
@@ -170,11 +178,25 @@ func (s *soak) strike(kbench int) {
 	case 3, 4:
 		s.stop(kbench)
 		return
+	case 5, 6:
+		s.toggleNeighbour()
+		return
 	}
 	for _, pid := range pids {
 		if syscall.Kill(pid, signal) == nil {
 			s.kills[name]++
 		}
+	}
+}
+
+// toggleNeighbour starts a process that spins on each core, or ends those.
+func (s *soak) toggleNeighbour() {
+	if s.endNeighbour != nil {
+		s.endNeighbour()
+		s.endNeighbour = nil
+	} else if stop, err := harness.Spin(runtime.NumCPU()); err == nil {
+		s.endNeighbour = stop
+		s.kills["a busy neighbour"]++
 	}
 }
 
