@@ -43,8 +43,8 @@ class Loader:
 
     def construct(self, index: int, seed: bytes, exchange: weights.Exchange) -> None:
         self.answerers[index], self.eager[index] = {}, None
-        if index not in self.sources:
-            self.sources[index] = inputs.Source(self.import_problem(index), self.device if self.config["gpu"] else None)
+        if not self.sources:
+            self.import_problems()
         names, case = self.sources[index].module, self.config["Cases"][index]
         if self.candidate_file:
             self.candidate = self.candidate or self.import_candidate(self.candidate_file, names)
@@ -77,12 +77,15 @@ class Loader:
         model = models.cast_model(copy.deepcopy(self.eager[index]), dtype)
         return Answerer(model, Buffers(model, self.config["Cases"][index], self.device), dtype)
 
-    def import_problem(self, index: int) -> Any:
-        if not self.sources:
-            problem.use_reference_folder()
+    def import_problems(self) -> None:
+        """All come before the candidate, whose modules may have the names of the reference's."""
+        problem.use_reference_folder()
         self.prepare_for(problem.HERE, problem.REFERENCE)
-        source = problem.read(os.path.join(problem.HERE, f"problem_{index}.py"))
-        return problem.load_problem(f"problem_{index}", os.path.join(problem.REFERENCE, f"problem_{index}.py"), source)
+        for index in sorted({case["Model"] for case in self.config["Cases"]}):
+            name = f"problem_{index}"
+            source = problem.read(os.path.join(problem.HERE, name + ".py"))
+            module = problem.load_problem(name, os.path.join(problem.REFERENCE, name + ".py"), source)
+            self.sources[index] = inputs.Source(module, self.device if self.config["gpu"] else None)
 
     def import_candidate(self, name: str, names: Any) -> constants.Candidate:
         source = os.path.join(self.artifact, "source")
