@@ -30,7 +30,7 @@ type Machine interface {
 // ThisMachine is the real one.
 type ThisMachine struct {
 	Wanted   []string // the indices or UUIDs of GPUs; nil for all
-	Allowed  gpu.Allowance
+	Allowed  GPUAllowance
 	Progress *report.Progress
 }
 
@@ -88,3 +88,6 @@ func admit(ctx context.Context, d *gpu.Device, runtime string) (sandbox.Devices,
 	}
 	return d.Inject(ctx, cmp.Or(os.Getenv("KBENCH_DRIVER_ROOT"), "/"))
 }
+
+// GPUAllowance is what a GPU may have going on, and still be timed on.
+type GPUAllowance = gpu.Allowance

@@ -14,7 +14,6 @@ import (
 	"github.com/kbench-dev/kbench/internal/cache"
 	"github.com/kbench-dev/kbench/internal/environment"
 	"github.com/kbench-dev/kbench/internal/fault"
-	"github.com/kbench-dev/kbench/internal/gpu"
 	"github.com/kbench-dev/kbench/internal/lane"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
@@ -30,7 +29,7 @@ type Options struct {
 	CacheSize    int64
 	Jobs         int      // builds at once; 0 for one per CPU
 	GPUs         []string // indices or UUIDs; nil for all
-	GPUAllowance gpu.Allowance
+	GPUAllowance lane.GPUAllowance
 	OutDir       string // the run's folder, or ""
 	Version      string
 	Progress     *report.Progress

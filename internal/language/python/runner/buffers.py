@@ -64,12 +64,19 @@ class Buffers:
         self.first = [getattr(*member).clone() for member in self.members]
 
     def reset(self) -> None:
-        for member, first in zip(self.members, self.first):
-            getattr(*member).copy_(first)
+        try:
+            for member, first in zip(self.members, self.first):
+                getattr(*member).copy_(first)
+        except (AttributeError, RuntimeError) as error:
+            raise Mismatch(f"its buffers cannot be reset: {error}") from None
 
     def gather(self) -> torch.Tensor:
         """All of them in a row."""
+        now = [getattr(*member, None) for member in self.members]
+        kept = [t for t, first in zip(now, self.first) if isinstance(t, torch.Tensor) and t.numel() == first.numel()]
         if self.missing:
             raise Mismatch(f"it has no buffer that could stand for {self.missing[0]}")
-        parts = [getattr(*member).reshape(-1).to(self.device, self.dtype) for member in self.members]
+        if len(kept) < len(now):
+            raise Mismatch("it has dropped or resized a buffer")
+        parts = [tensor.reshape(-1).to(self.device, self.dtype) for tensor in kept]
         return torch.cat(parts) if parts else torch.empty(0, dtype=self.dtype, device=self.device)

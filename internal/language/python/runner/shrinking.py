@@ -28,6 +28,22 @@ SHRINKERS += [partial(capped, 2**k) for k in range(14, 2, -1)] + [partial(divide
 
 
 def shrink(text: bytes, sizes: dict[str, Any], config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    source, case = best_version(text, sizes, config)
+    numbers, more = numbers_in(source), {}
+    # A whole network has its widths in its class, and only its batch is left to shrink.
+    if case["bytes"] > 2 * config["shrink"] and numbers.get("batch_size") not in (None, 1, 2):
+        more["batch_size"] = 2
+    # Capped like the features, there would be one of those in each group, and a norm would leave only its bias.
+    if isinstance(groups := shrunk_constants(text, source).get("num_groups"), int):
+        more["num_groups"] = max(groups // 16, 1)
+    if more := {name: value for name, value in more.items() if name not in sizes}:
+        with contextlib.suppress(Exception):
+            version = constants.resize(source.encode(), more)
+            return version, trial.describe(version, config)
+    return source, case
+
+
+def best_version(text: bytes, sizes: dict[str, Any], config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The largest version that fits and runs, or else the smallest that runs."""
     versions = list(dict.fromkeys(constants.resize(text, sizes, smaller) for smaller in SHRINKERS))
     costs = {version: trial.estimate(version, config) or sys.maxsize for version in versions}
@@ -43,16 +59,8 @@ def shrink(text: bytes, sizes: dict[str, Any], config: dict[str, Any]) -> tuple[
             if not best or case["bytes"] < best[1]["bytes"]:
                 best = version, case
         if best and best[1]["bytes"] <= 2 * config["shrink"]:
-            return best
-    if not best:
-        return versions[0], trial.describe(versions[0], config)
-    # A whole network has its widths in its class, and only its batch is left to shrink.
-    batch = numbers_in(best[0]).get("batch_size")
-    if "batch_size" not in sizes and isinstance(batch, int) and batch > 2:
-        with contextlib.suppress(Exception):
-            version = constants.resize(best[0].encode(), {"batch_size": 2})
-            return version, trial.describe(version, config)
-    return best
+            break
+    return best or (versions[0], trial.describe(versions[0], config))
 
 
 def is_whole(value: Any) -> bool:

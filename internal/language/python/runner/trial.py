@@ -132,8 +132,9 @@ class Trial:
     def candidate_mode(self) -> str:
         mode, sources = str(self.config["mode"]), problem.sources_in(problem.REFERENCE)
         has_dropout = problem.mentions("dropout", sources) or problem.mentions("Dropout", sources)
-        if mode == "train" and has_dropout and modes.training_only_means_dropout(self.model, self.call):
-            return modes.OWN_MODULES_EVALUATE
+        with contextlib.suppress(Exception):  # a model that fails in the other mode does depend on it
+            if mode == "train" and has_dropout and modes.training_only_means_dropout(self.model, self.call):
+                return modes.OWN_MODULES_EVALUATE
         return mode
 
 
