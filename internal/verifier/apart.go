@@ -53,6 +53,10 @@ func (e *evaluation) checkApart(c *timedCase) error {
 	if c.calls[problem.Candidate] == 1 || needed <= 0 {
 		return nil
 	}
+	// Under a gate against regressions, a keep needs no gain, and one that is only noise would be missing here too.
+	if e.server.problem.MinSpeedup <= 1 && stats.EstimateAt(c.speedups(), e.rank).Low <= 1 {
+		return nil
+	}
 	saving, err := e.measureApart(c, plan, needed)
 	if err != nil || saving.High >= needed {
 		return err

@@ -15,8 +15,9 @@ import (
 
 const (
 	// A window is disturbed if it lost more than this share of its time, and more than leastLost.
-	disturbedShare = 0.05
-	leastLost      = 200 * time.Microsecond
+	// Smaller losses are common and hit both sides alike, so throwing away only the reference's would tilt every speedup.
+	disturbedShare = 0.15
+	leastLost      = 500 * time.Microsecond
 	// While the verifier is off its CPU the worker goes on, so only one absence, at the window's end, adds to its time.
 	longestAbsence = 8 * time.Millisecond
 
@@ -101,17 +102,31 @@ func (t timing) lostOfBilled() time.Duration { return min(t.lost, t.billed/10*9)
 
 func (t timing) undisturbed() time.Duration { return t.billed - t.lostOfBilled() }
 
-// isHeavy reports whether so many were disturbed that the interval's bounds may well be among the candidate's that were.
-func (n noise) isHeavy() bool { return len(n.slowdowns) >= 2 && 5*len(n.slowdowns) >= n.windows }
+// share returns that of the windows which were disturbed, or 0 if they are too few to go by.
+func (n noise) share() float64 {
+	if len(n.slowdowns) < 3 {
+		return 0
+	}
+	return float64(len(n.slowdowns)) / float64(n.windows)
+}
+
+// The candidate's windows are disturbed as often as the reference's. From these shares on, those
+// may include the round that gives the interval's lower bound, and the one that gives its upper bound.
+const (
+	movesLowerBound = 0.2
+	movesUpperBound = 0.5
+)
 
 // blameNoise turns a reject into an error if the host was noisy enough to explain it. Without
 // heavy noise in the reference's own windows, nothing that a candidate does can bring that about.
 func (e *evaluation) blameNoise(r *Result) {
 	slowdown, disturbed, windows := 1.0, 0, 0
 	for _, c := range e.timed {
-		if c.noise.isHeavy() {
-			slowdown = max(slowdown, stats.Median(c.noise.slowdowns))
+		if c.noise.share() >= movesLowerBound {
 			disturbed, windows = disturbed+len(c.noise.slowdowns), windows+c.noise.windows
+		}
+		if c.noise.share() >= movesUpperBound {
+			slowdown = max(slowdown, stats.Median(c.noise.slowdowns))
 		}
 	}
 	if disturbed == 0 {

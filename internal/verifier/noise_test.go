@@ -161,3 +161,17 @@ func TestACandidateThatStallsIsNotFavouredForLong(t *testing.T) {
 		t.Errorf("it was loaded at %s and done at %s, and favoured %v", loaded, r.clock.now, r.favours)
 	}
 }
+
+func TestAGainThatIsOnlyNoiseIsNotTakenForMerging(t *testing.T) {
+	p := vectorProblem(100)
+	p.MinSpeedup, p.Rounds = 0.5, 15
+	// Most of the reference's windows happen to be slow, but none of those that keep calls apart.
+	reference := doubling(100*us).inSomeWindows(0.6, 1, func(w *fakeWorker) {
+		if w.header.calls > 1 {
+			w.clock.advance(400 * us)
+		}
+	})
+	result := ready(t, p, reference).result(doubling(100 * us))
+	equal(t, "a gain seems to be there", *result.Estimate.Speedup > 1.1, true)
+	equal(t, "warnings", len(result.Warnings), 0)
+}

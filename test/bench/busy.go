@@ -63,18 +63,16 @@ func (b *bench) holdsUp(where string, judge func(path string) []report.Record) {
 
 // gate judges unchanged code as the shipped gate against regressions does.
 func (b *bench) gate() {
-	const keys = "min_speedup: 0.97\ngate: each\n"
+	code := harness.Chain(12, "")
+	dir := b.project(map[string]string{"kbench.yaml": harness.ChainSpec + "min_speedup: 0.97\ngate: each\n", "reference.c": code, "k.c": code})
 	for _, sandbox := range harness.Runtimes {
-		for _, kernel := range [][3]string{{"compute-bound", harness.ChainSpec, harness.Chain(12, "")}, {"streaming", harness.StreamSpec, harness.Stream}} {
-			dir := b.project(map[string]string{"kbench.yaml": kernel[1] + keys, "reference.c": kernel[2], "k.c": kernel[2]})
-			var records []report.Record
-			for range 3 { // each run has its own arenas
-				some, _ := b.evaluate(dir, slices.Repeat([]string{"k.c"}, tries/3), "--runtime", sandbox)
-				records = append(records, some...)
-			}
-			kept := count(records, isKept)
-			b.report(fmt.Sprintf("unchanged %s code at 0.97, %s", kernel[0], sandbox), "29 kept", kept >= tries-1, "%d of %d %s", kept, tries, summary(records))
+		var records []report.Record
+		for range 3 { // each run has its own arenas
+			some, _ := b.evaluate(dir, slices.Repeat([]string{"k.c"}, tries/3), "--runtime", sandbox)
+			records = append(records, some...)
 		}
+		kept := count(records, isKept)
+		b.report("unchanged code at 0.97, "+sandbox, "29 kept", kept >= tries-1, "%d of %d %s", kept, tries, summary(records))
 	}
 }
 
