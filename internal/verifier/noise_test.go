@@ -165,13 +165,16 @@ func TestACandidateThatStallsIsNotFavouredForLong(t *testing.T) {
 func TestAGainThatIsOnlyNoiseIsNotTakenForMerging(t *testing.T) {
 	p := vectorProblem(100)
 	p.MinSpeedup, p.Rounds = 0.5, 15
-	// Most of the reference's windows happen to be slow, but none of those that keep calls apart.
-	reference := doubling(100*us).inSomeWindows(0.6, 1, func(w *fakeWorker) {
+	// Two in three of the reference's windows happen to be slow, but none of those that keep calls apart.
+	var windows int
+	reference := doubling(100*us).on(arena.Call, func(w *fakeWorker) {
 		if w.header.calls > 1 {
-			w.clock.advance(400 * us)
+			if windows++; windows%3 > 0 {
+				w.clock.advance(600 * us)
+			}
 		}
 	})
 	result := ready(t, p, reference).result(doubling(100 * us))
 	equal(t, "a gain seems to be there", *result.Estimate.Speedup > 1.1, true)
-	equal(t, "warnings", len(result.Warnings), 0)
+	equal(t, "warnings", fmt.Sprint(result.Warnings), "[]")
 }
