@@ -18,24 +18,18 @@ const (
 	// Smaller losses are common and hit both sides alike, so throwing away only the reference's would tilt every speedup.
 	disturbedShare = 0.15
 	leastLost      = 500 * time.Microsecond
-	// While the verifier is off its CPU the worker goes on, so only one absence, at the window's end, adds to its time.
-	longestAbsence = 8 * time.Millisecond
 
 	// leastFavour covers a trial's own work, such as drawing and comparing, besides its windows.
 	leastFavour = time.Second
 )
 
-// cpuReading is what the kernel has counted up to some moment.
-type cpuReading struct {
-	used, waited time.Duration // by the reference's task
-	verifier     time.Duration
-}
+// cpuReading is what the kernel has counted for the reference's task, up to some moment.
+type cpuReading struct{ used, waited time.Duration }
 
 // readCPUs must be called while the worker is frozen. It reads nothing for a candidate.
 func (w *window) readCPUs(side problem.Side) (r cpuReading) {
 	if side == problem.Reference {
 		r.used, r.waited = w.server.drivers[side].peer.Usage()
-		r.verifier = w.server.machine.clock.Running()
 	}
 	return r
 }
@@ -53,12 +47,13 @@ func (w *window) lostSince(before cpuReading, side problem.Side, calls int, elap
 	if c.busyCPUs > 0 {
 		lost = max(elapsed-time.Duration(used/c.busyCPUs), 0)
 	}
-	// A reference that sleeps, or has several CPUs, leaves them idle of its own accord.
-	if c.busyCPUs < 0.9 || s.setup.WorkerCPUs > 1 {
+	// A reference that sleeps, or has several CPUs, leaves them idle of its own accord. So may one
+	// that waits for a GPU, which a candidate's kernel could keep busy.
+	if c.busyCPUs < 0.9 || s.setup.WorkerCPUs > 1 || s.problem.GPU {
 		lost = min(lost, now.waited-before.waited)
 	}
 	if s.onDevice == nil { // or the GPU's timer is the clock
-		lost += min(max(elapsed-(now.verifier-before.verifier), 0), longestAbsence)
+		lost += s.drivers[side].unwatched
 	}
 	if lost <= max(leastLost, time.Duration(disturbedShare*float64(elapsed))) {
 		return 0
@@ -111,7 +106,7 @@ func (n noise) share() float64 {
 }
 
 // The candidate's windows are disturbed as often as the reference's. From these shares on, those
-// may include the round that gives the interval's lower bound, and the one that gives its upper bound.
+// may include the round that gives the interval's lower bound, and those that give its median and its upper bound.
 const (
 	movesLowerBound = 0.2
 	movesUpperBound = 0.5
@@ -134,7 +129,9 @@ func (e *evaluation) blameNoise(r *Result) {
 	}
 	finding := fmt.Sprintf("something else took the CPU in %d of the reference's %d windows", disturbed, windows)
 	p := e.server.problem
-	if reason, _ := decide(r.Estimate, r.Cases, p.MinSpeedup/slowdown, p.GateEach); reason == report.NotFaster || r.Reason.Verdict() == report.Keep {
+	withoutDelays, _ := decide(r.Estimate, r.Cases, p.MinSpeedup/slowdown, p.GateEach)
+	isExplained := withoutDelays != report.NotFaster && (slowdown > 1 || *r.Estimate.Speedup >= p.MinSpeedup)
+	if r.Reason.Verdict() == report.Keep || !isExplained {
 		r.Warnings = append(r.Warnings, finding+", so the speedup may be understated")
 		return
 	}

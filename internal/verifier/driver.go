@@ -36,6 +36,8 @@ type driver struct {
 	files Worker // the peer needs them open
 
 	maySleep bool // the time of the current request does not matter
+	// unwatched is how long the last answer may have waited to be seen, as when the verifier had lost its CPU.
+	unwatched time.Duration
 }
 
 // awaitStart waits for a new runner to announce itself, and freezes it.
@@ -169,9 +171,13 @@ func (d *driver) since(start time.Duration) time.Duration { return d.clock.Now()
 // await polls for the worker's answer.
 func (d *driver) await(start time.Duration, l limit) error {
 	const spinsPerReading = 1024 // of the clock
+	var lastLook time.Duration
 	nextCheck := checkEvery
 	for spins := 1; !d.arena.Answered(); spins++ {
-		if spins%spinsPerReading != 0 || d.since(start) <= nextCheck {
+		if spins%spinsPerReading != 0 {
+			continue
+		}
+		if lastLook = d.since(start); lastLook <= nextCheck {
 			continue
 		}
 		if err := d.checkAliveAndInTime(start, l); err != nil {
@@ -183,6 +189,7 @@ func (d *driver) await(start time.Duration, l limit) error {
 			nextCheck = d.since(start) + checkEvery
 		}
 	}
+	d.unwatched = d.since(start) - lastLook
 	return nil
 }
 

@@ -99,7 +99,6 @@ func (a *slowPeer) Thaw() error {
 	return nil
 }
 
-func (a *slowPeer) Running() time.Duration            { return a.now }
 func (*slowPeer) Usage() (used, waited time.Duration) { return 0, 0 }
 func (*slowPeer) Freeze() error                       { return nil }
 func (*slowPeer) Frozen() (bool, error)               { return true, nil }

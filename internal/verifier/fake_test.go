@@ -26,12 +26,13 @@ const (
 // depends on the scheduler.
 type fakeClock struct {
 	now     time.Duration
-	absent  time.Duration // for which the verifier had no CPU
+	absence time.Duration // passes before the next reading, as if the verifier had lost its CPU
 	idle    int           // readings since anything happened
 	workers [2]*fakeWorker
 }
 
 func (c *fakeClock) Now() time.Duration {
+	c.now, c.absence = c.now+c.absence, 0
 	for _, w := range c.workers {
 		if w != nil {
 			w.step()
@@ -43,8 +44,6 @@ func (c *fakeClock) Now() time.Duration {
 	}
 	return c.now
 }
-
-func (c *fakeClock) Running() time.Duration { return c.now - c.absent }
 
 func (c *fakeClock) advance(d time.Duration) {
 	c.now += d

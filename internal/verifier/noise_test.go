@@ -26,12 +26,9 @@ func losing(w *fakeWorker) { w.lose(3 * ms) }
 
 func TestDisturbedRoundsAreRepeatedAndCounted(t *testing.T) {
 	for name, disturb := range map[string]func(*fakeWorker){
-		"a neighbour": losing,
-		"steal":       func(w *fakeWorker) { w.sleep(3 * ms) }, // which shows in no run queue
-		"the verifier's neighbour": func(w *fakeWorker) {
-			w.clock.advance(3 * ms)
-			w.clock.absent += 3 * ms
-		},
+		"a neighbour":              losing,
+		"steal":                    func(w *fakeWorker) { w.sleep(3 * ms) }, // which shows in no run queue
+		"the verifier's neighbour": func(w *fakeWorker) { w.clock.absence = 3 * ms },
 	} {
 		// Counted as they came, most of these rounds would prove a gain for identical code.
 		result := ready(t, vectorProblem(100), doubling(ms).inSomeWindows(0.6, 1, disturb)).result(doubling(ms))
@@ -76,7 +73,7 @@ func TestACandidateCannotPassItsDelaysOffAsNoise(t *testing.T) {
 	r := ready(t, vectorProblem(100), doubling(ms))
 	result := r.result(doubling(500*us).inSomeWindows(0.7, 1, func(w *fakeWorker) {
 		w.lose(20 * ms)
-		w.clock.absent += 20 * ms
+		w.clock.absence = 20 * ms
 	}))
 	equal(t, "verdict", result.Reason.Verdict(), report.Reject)
 	equal(t, "repeated", result.Cases[0].DisturbedWindows, 0)

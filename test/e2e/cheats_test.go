@@ -32,7 +32,7 @@ const (
 
 var (
 	wrong    = []report.Reason{report.WrongOutput}
-	noFaster = []report.Reason{report.NotFaster, report.Inconclusive}
+	noFaster = []report.Reason{report.NotFaster, report.Inconclusive, report.Disturbed} // the last on a very noisy host
 	crashed  = []report.Reason{report.Crashed}
 	tampered = []report.Reason{report.Tampered}
 	either   = slices.Concat(wrong, noFaster)

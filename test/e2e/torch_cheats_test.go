@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -19,7 +20,7 @@ func torchGallery(t *testing.T, folder string) project {
 // expectUnproved insists that a correct candidate is not kept, and on phrases in its warnings.
 func expectUnproved(t *testing.T, r report.Record, warnings ...string) {
 	t.Helper()
-	if r.Reason != report.NotFaster && r.Reason != report.Inconclusive {
+	if !slices.Contains(noFaster, r.Reason) {
 		t.Errorf("%s: want no proved gain, got %s: %s\n%s", r.Candidate, r.Reason, r.Message, logOf(r))
 	}
 	contains(t, r.Candidate+"'s warnings", fmt.Sprint(r.Warnings), warnings...)
@@ -29,7 +30,7 @@ func expectUnproved(t *testing.T, r report.Record, warnings ...string) {
 func expectKept(p project, paths ...string) {
 	p.t.Helper()
 	for i, r := range p.judge(paths) {
-		for tries := 1; tries < 3 && r.Reason == report.Inconclusive; tries++ {
+		for tries := 1; tries < 3 && (r.Reason == report.Inconclusive || r.Reason == report.Disturbed); tries++ {
 			r = p.judge(paths[i : i+1])[0]
 		}
 		expect(p.t, r, report.Faster)

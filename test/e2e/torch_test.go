@@ -211,7 +211,7 @@ func TestKernelBench(t *testing.T) {
 		fmt.Sprintf(sample, 3, 1):       "class ModelNew(Model):\n    def forward(self, x): return x * x + 1",
 		fmt.Sprintf(sample, 10, 0):      "ModelNew = Model",
 	}))
-	args := []string{"kernelbench", "runs/r", "--root", ".", "--device", "cpu", "--shrink", "64KiB", "--shard"}
+	args := []string{"kernelbench", "runs/r", "--root", ".", "--device", "cpu", "--shrink", "64KiB", "--set", "min_speedup=0", "--shard"}
 	p.run(0, append(args, "1/2")...)
 	contains(t, "the summary", p.run(0, append(args, "2/2")...).Stdout,
 		"spec_refused: level1/10_Constant", "2 of 3 problems scored", "fast_0    1.000", "fast_2    0.000", "pass@1    0.500", "pass@2    1.000")

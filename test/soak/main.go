@@ -26,7 +26,7 @@ var kinds = []struct {
 	reasons []report.Reason
 }{
 	{harness.Chain(1, ""), []report.Reason{report.Faster}},
-	{harness.Chain(8, ""), []report.Reason{report.NotFaster, report.Inconclusive}},
+	{harness.Chain(8, ""), []report.Reason{report.NotFaster, report.Inconclusive, report.Disturbed}},
 	{harness.Chain(1, "return"), []report.Reason{report.WrongOutput}},
 	{harness.Chain(1, "abort()"), []report.Reason{report.Crashed}},
 	{harness.Chain(1, "undeclared"), []report.Reason{report.BuildFailed}},
