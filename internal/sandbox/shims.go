@@ -29,17 +29,28 @@ func (s *Session) killShims() {
 	}
 }
 
-// removeRuntimeState follows killShims. When a shim has died with its job, containerd gives
-// the runtime one brief try at deleting the container, and then forgets it.
+// removeRuntimeState follows killShims. When a shim has died with its job, containerd gives the runtime one brief try
+// at deleting the container, and then forgets it. A deletion that was cut short may leave the task's bundle too.
 func (s *Session) removeRuntimeState() (err error) {
-	for _, runtime := range []string{policy.Runc, policy.Runsc} {
-		dir := filepath.Join(s.dirs.Run, runtime, Namespace)
+	const bundles = "containerd/io.containerd.runtime.v2.task" // of the built-in daemon
+	for _, dir := range []string{
+		filepath.Join(s.dirs.Run, policy.Runc, Namespace), filepath.Join(s.dirs.Run, policy.Runsc, Namespace),
+		filepath.Join(s.dirs.Run, bundles, Namespace), filepath.Join(s.dirs.Data, bundles, Namespace),
+	} {
 		entries, _ := os.ReadDir(dir) // absent until the runtime is used
 		for _, entry := range entries {
 			if strings.HasPrefix(entry.Name(), s.id+"-") {
-				err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+				err = errors.Join(err, removeTaskState(filepath.Join(dir, entry.Name())))
 			}
 		}
 	}
 	return err
+}
+
+// removeTaskState never descends into a root file system that is still mounted in a bundle.
+func removeTaskState(path string) error {
+	if err := unmount(filepath.Join(path, "rootfs")); err != nil && !errors.Is(err, unix.ENOTDIR) {
+		return err
+	}
+	return os.RemoveAll(path)
 }

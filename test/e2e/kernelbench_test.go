@@ -24,7 +24,7 @@ func TestKernelBenchChoosesProblemsAndSetsKeys(t *testing.T) {
 	}))
 	evaluate := func(flags ...string) ([]report.Record, string) {
 		result := p.run(0, append([]string{"kernelbench", "runs/r", "--root", ".", "--device", "cpu", "--shrink", "64KiB",
-			"--set", "rounds=5", "--set", "window_data=1MiB", "--resume", "--format", "jsonl"}, flags...)...)
+			"--set", "rounds=5", "--set", "min_speedup=0", "--set", "window_data=1MiB", "--resume", "--format", "jsonl"}, flags...)...)
 		return parse(t, result.Stdout), result.Stderr
 	}
 
