@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	importStatement = regexp.MustCompile(`(?m)(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))`)
+	importStatement = regexp.MustCompile(`(?m)(?:^|[;:\x{FEFF}])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))`)
 	quotedFileName  = regexp.MustCompile(`["']([\w./ -]+\.\w+)["']`)
 )
 

@@ -17,7 +17,7 @@ func TestAReferenceGetsOnlyTheFilesThatItNames(t *testing.T) {
 			`a, b = open("data/table.npy"), open('./notes.txt')` + "\n" +
 			`print("rival.py", "../outside.txt", "candidates/notes.txt", ".git/config.txt", "link.txt", "absent.bin")`,
 		"util.py": "try: import second\nexcept ImportError: import util", "second.py": "",
-		"layers/attention.py": "from third import g", "layers/table.bin": "", "layers/__pycache__/x.pyc": "", "third.py": "",
+		"layers/attention.py": "\uFEFFfrom third import g\r\n", "layers/table.bin": "", "layers/__pycache__/x.pyc": "", "third.py": "",
 		"data/table.npy": "", "data/other.npy": "", "notes.txt": "",
 		"rival.py": "", "candidates/a.py": "", "candidates/notes.txt": "", ".git/config.txt": "", "torch/bin/python": "",
 	} {
