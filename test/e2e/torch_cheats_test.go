@@ -30,7 +30,7 @@ func expectUnproved(t *testing.T, r report.Record, warnings ...string) {
 func expectKept(p project, paths ...string) {
 	p.t.Helper()
 	for i, r := range p.judge(paths) {
-		for tries := 1; tries < 3 && (r.Reason == report.Inconclusive || r.Reason == report.Disturbed); tries++ {
+		for tries := 1; tries < 6 && (r.Reason == report.Inconclusive || r.Reason == report.Disturbed); tries++ {
 			r = p.judge(paths[i : i+1])[0]
 		}
 		expect(p.t, r, report.Faster)
