@@ -11,19 +11,19 @@ linters:
           files: ["**/internal/**", "!$test"]
           deny: [{pkg: github.com/kbench-dev/kbench/internal/kernelbench}, {pkg: github.com/kbench-dev/kbench/internal/doctor}]
         run:
-          files: ["**/internal/**", "!$test", "!**/internal/{kernelbench,doctor}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{kernelbench,suite,intake,doctor}/**"]
           deny: [{pkg: github.com/kbench-dev/kbench/internal/run}]
         stages:
           files: ["**/internal/**", "!$test", "!**/internal/run/**"]
           deny: [{pkg: github.com/kbench-dev/kbench/internal/build}, {pkg: github.com/kbench-dev/kbench/internal/lane}]
         environment:
-          files: ["**/internal/**", "!$test", "!**/internal/{doctor,run,build,lane}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{intake,doctor,run,build,lane}/**"]
           deny: [{pkg: github.com/kbench-dev/kbench/internal/environment}]
         blame:
           files: ["**/internal/**", "!$test", "!**/internal/{doctor,run,build,lane,environment}/**"]
           deny: [{pkg: github.com/kbench-dev/kbench/internal/blame}]
         language:
-          files: ["**/internal/**", "!$test", "!**/internal/{kernelbench,doctor,run,build,lane,language}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{kernelbench,suite,intake,agent,client,formats,doctor,run,build,lane,language}/**"]
           deny: [{pkg: github.com/kbench-dev/kbench/internal/language}]
         providers:
           files: ["**/internal/**", "!$test", "!**/internal/{lane,environment,blame}/**"]
@@ -38,16 +38,16 @@ linters:
           files: ["**/internal/**", "!$test", "!**/internal/{sandbox,image}/**"]
           deny: [{pkg: github.com/kbench-dev/kbench/internal/daemon}]
         spec:
-          files: ["**/internal/**", "!$test", "!**/internal/{kernelbench,doctor,run,language}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{kernelbench,suite,intake,agent,client,formats,doctor,run,language}/**"]
           deny: [{pkg: github.com/kbench-dev/kbench/internal/spec}]
         store:
-          files: ["**/internal/**", "!$test", "!**/internal/{kernelbench,run}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{kernelbench,suite,server,client,run}/**"]
           deny: [{pkg: github.com/kbench-dev/kbench/internal/store}]
         policy:
-          files: ["**/internal/**", "!$test", "!**/internal/{doctor,run,build,lane,environment,blame,language,image,gpu,sandbox,spec}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{intake,doctor,run,build,lane,environment,blame,language,image,gpu,sandbox,spec}/**"]
           deny: [{pkg: github.com/kbench-dev/kbench/internal/policy}]
         report:
-          files: ["**/internal/**", "!$test", "!**/internal/{kernelbench,doctor,run,build,lane,environment,blame,verifier,store}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{kernelbench,suite,server,kernelgym,intake,agent,client,api,formats,doctor,run,build,lane,environment,blame,verifier,store}/**"]
           deny: [{pkg: github.com/kbench-dev/kbench/internal/report}]
         cache:
           files: ["**/internal/**", "!$test", "!**/internal/{run,build,lane,environment}/**"]
