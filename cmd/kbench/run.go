@@ -32,16 +32,6 @@ func addFormatFlag(cmd *cobra.Command, formats []string) {
 	choices(cmd, "format", formats...)
 }
 
-// withService leaves nothing of the service once it returns, so that what is printed next comes last.
-func withService(o run.Options, use func(*run.Service) error) error {
-	service, err := run.Open(o)
-	if err != nil {
-		return err
-	}
-	defer service.Close()
-	return use(service)
-}
-
 func newRun() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "run SPEC [PATH...]",
@@ -96,7 +86,7 @@ func runBatch(s settings, o run.Options, args []string) (err error) {
 			tally.Count(r.Verdict)
 			return o.Progress.Aside(func() error { return writer.Add(r) })
 		}}
-		err = withService(o, func(service *run.Service) error { return service.Evaluate(s.cmd.Context(), batch.Batch, output) })
+		err = s.withJudge(o, func(j judge) error { return j.Evaluate(s.cmd.Context(), batch.Batch, output) })
 	}
 	if err == nil {
 		err = batch.mark(stored, true)
@@ -155,7 +145,7 @@ func newBuild() *cobra.Command {
 					tally.Count(cmp.Or(r.Verdict, report.Keep))
 					return o.Progress.Aside(func() error { return writer.Add(r) })
 				}
-				err = withService(o, func(service *run.Service) error { return service.Build(s.cmd.Context(), batch.Batch, emit) })
+				err = s.withJudge(o, func(j judge) error { return j.Build(s.cmd.Context(), batch.Batch, emit) })
 			}
 			if err == nil || tally.Total() > 0 {
 				err = cmp.Or(err, writer.Close())
@@ -187,8 +177,8 @@ func newCheck() *cobra.Command {
 				return err
 			}
 			var record report.Record
-			err = withService(o, func(service *run.Service) (err error) {
-				record, err = service.Check(s.cmd.Context(), evalSpec)
+			err = s.withJudge(o, func(j judge) (err error) {
+				record, err = j.Check(s.cmd.Context(), evalSpec)
 				return err
 			})
 			if err != nil {
