@@ -14,6 +14,8 @@ type Entrant struct {
 	Artifact *cache.Artifact  // borrowed
 	Label    string           // in the progress line
 	Seed     *problem.Seed    // nil draws a secret one for each attempt
+	// CheckOnly has it checked and not timed.
+	CheckOnly bool
 
 	// isControl is set for a copy of the reference in the candidate's place, which shows
 	// what happens when the candidate is known to be honest.

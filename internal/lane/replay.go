@@ -40,6 +40,7 @@ func (b *Bench) TryControl(ctx context.Context, e *Entrant) *blame.Setback {
 
 func (b *Bench) replay(ctx context.Context, e *Entrant, r *report.Record) (time.Duration, *blame.Setback) {
 	control := b.target.Control("")
+	control.CheckOnly = e.CheckOnly
 	defer control.Close()
 	if s := b.ready(ctx, control); s != nil {
 		return 0, s

@@ -62,6 +62,7 @@ type Verifier interface {
 	Attach(ctx context.Context, reference verifier.Worker) error
 	SelfTest(context.Context) (*verifier.Proof, error)
 	Evaluate(ctx context.Context, candidate verifier.Worker, seed problem.Seed) (*verifier.Result, error)
+	Check(ctx context.Context, candidate verifier.Worker, seed problem.Seed) (*verifier.Result, error)
 	Recheck(context.Context) (verifier.Slowdown, error)
 	Wipe(context.Context, problem.Side) error
 	Release(context.Context) error

@@ -62,7 +62,7 @@ func (b *Bench) Time(ctx context.Context, e *Entrant, r *report.Record) (result 
 	used := &b.fit.Load().problem
 	r.Timing = string(used.Level)
 	r.Warn(used.Caveat())
-	if s == nil {
+	if s == nil && !e.CheckOnly {
 		result.Warnings = append(result.Warnings, b.lane.timed.Warning, b.lane.quotaWarning())
 	}
 	return result, s
@@ -112,8 +112,12 @@ func (b *Bench) evaluate(ctx context.Context, e *Entrant, seed problem.Seed, r *
 	t, duties := b.target, b.duties()
 	first := &favour{tasks: []favourable{b.verifier, b.reference.task, w.task}}
 	w.handle.Favour = first.grant
+	judge := b.verifier.Evaluate
+	if e.CheckOnly {
+		judge = b.verifier.Check
+	}
 	began := time.Now()
-	result, err := b.verifier.Evaluate(ctx, w.handle, seed)
+	result, err := judge(ctx, w.handle, seed)
 	first.end()
 	e.lastTook = time.Since(began)
 	evidence := blame.Evidence{Err: err, Limits: t.terms.Policy.Limits.Run, CouldReachReference: duties.SharesDevice && !e.isControl}
@@ -131,7 +135,7 @@ func (b *Bench) evaluate(ctx context.Context, e *Entrant, seed problem.Seed, r *
 		}
 		return nil, s
 	}
-	if duties.Recheck && !e.isControl && (result.Suspect || result.Reason.Verdict() == report.Keep) {
+	if duties.Recheck && !e.isControl && !e.CheckOnly && (result.Suspect || result.Reason.Verdict() == report.Keep) {
 		return result, b.recheck(ctx, result)
 	}
 	return result, nil

@@ -66,9 +66,9 @@ func (t *text) Add(r Record) error {
 	if t.color {
 		verdict = "\x1b[" + colors[r.Verdict] + "m" + verdict + "\x1b[0m"
 	}
-	b.WriteString(t.row(Plain(r.Candidate), verdict, Plain(string(r.Reason)), r.String()))
+	b.WriteString(t.row(Plain(r.Candidate), verdict, Plain(string(r.Reason)), r.speedupCell()))
 	// A timed candidate's row says it all, unless one case decided it.
-	if r.Speedup == nil || r.Reason == Inconclusive || r.Verdict == Reject && *r.Low >= r.MinSpeedup {
+	if r.Speedup == nil && r.Verdict != Keep || r.Reason == Inconclusive || r.Verdict == Reject && *r.Low >= r.MinSpeedup {
 		note := Plain(Clip(r.Message, maxDetail))
 		if r.Verdict == Error && note == t.lastNote {
 			note = "as above"
@@ -109,6 +109,14 @@ func (e Estimate) String() string {
 		return ""
 	}
 	return fmt.Sprintf("%sx (%s to %s)", Ratio(*e.Speedup), Ratio(*e.Low), Ratio(*e.High))
+}
+
+// speedupCell is what a table shows of a record's speed.
+func (r Record) speedupCell() string {
+	if r.CheckOnly && r.Verdict == Keep {
+		return "not timed"
+	}
+	return r.String()
 }
 
 // Ratio formats a speedup with two decimals, or more where those would show nothing.

@@ -25,6 +25,8 @@ type Batch struct {
 	Names []string         // the same paths, if they are known beforehand
 	Roots []string         // as the user gave them; no task may see these
 	Seed  *problem.Seed    // nil draws a secret one for each candidate
+	// CheckOnly is as in Candidate.
+	CheckOnly bool
 }
 
 // Output is where records go.
@@ -72,7 +74,7 @@ func (s *Service) runBatch(ctx context.Context, batch Batch, out Output, timed b
 			add(func() error { return err })
 			return
 		}
-		add(func() error { return p.announce(ctx, out) })
+		add(func() error { return p.announceAs(ctx, out, batch.CheckOnly) })
 		p.submitAll(ctx, batch, out, add)
 		p.finish()
 	})
@@ -80,6 +82,10 @@ func (s *Service) runBatch(ctx context.Context, batch Batch, out Output, timed b
 
 // announce waits for the test of the spec, and writes what comes before its records.
 func (p *Problem) announce(ctx context.Context, out Output) error {
+	return p.announceAs(ctx, out, false)
+}
+
+func (p *Problem) announceAs(ctx context.Context, out Output, checkOnly bool) error {
 	if err := p.Wait(); err != nil {
 		return err
 	}
@@ -89,9 +95,11 @@ func (p *Problem) announce(ctx context.Context, out Output) error {
 	if out.Store == nil {
 		return nil
 	}
-	p.warnOfOldVerdicts(out.Store)
+	if !checkOnly { // for which no old verdict stands
+		p.warnOfOldVerdicts(out.Store)
+	}
 	conditions := p.describe(context.WithoutCancel(ctx))
-	conditions.Fingerprint = p.fingerprint
+	conditions.Fingerprint = p.fingerprintOf(checkOnly)
 	return out.Store.Describe(conditions)
 }
 
@@ -108,7 +116,7 @@ func (p *Problem) submitAll(ctx context.Context, batch Batch, out Output, add fu
 	var delivered atomic.Int64
 	for path := range interruptible(p.abandoned, batch.Paths) {
 		number++
-		e := p.Submit(ctx, Candidate{Path: path, Position: position(number, len(batch.Names)), Seed: batch.Seed, Earlier: out.Store})
+		e := p.Submit(ctx, Candidate{Path: path, Position: position(number, len(batch.Names)), Seed: batch.Seed, CheckOnly: batch.CheckOnly, Earlier: out.Store})
 		earlier, held := int64(number-1), make(chan struct{})
 		p.working.Go(func() {
 			defer close(held)

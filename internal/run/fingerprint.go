@@ -45,6 +45,14 @@ func (p *Problem) takeFingerprint(ctx context.Context) (report.Fingerprint, erro
 	), nil
 }
 
+// fingerprintOf returns the fingerprint of the problem's records. One that was only checked says less than one that was timed.
+func (p *Problem) fingerprintOf(checkOnly bool) report.Fingerprint {
+	if !checkOnly || p.fingerprint == "" {
+		return p.fingerprint
+	}
+	return report.NewFingerprint(p.fingerprint.Problem(), hashOf(p.fingerprint, "check only"))
+}
+
 // hardware names the models in use. Another card of the same model, or one more, changes no verdict.
 func (p *Problem) hardware() []string {
 	var models []string

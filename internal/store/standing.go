@@ -18,18 +18,20 @@ func (e entry) key(name identify) key { return key{e.spec, name(e.candidate)} }
 // version is what a record says of the spec and the settings that it was made under.
 type version struct {
 	spec, specHash string
+	checkOnly      bool
 	// Either may be unknown, and is then "".
 	fingerprint report.Fingerprint
 	runtime     string
 }
 
 func versionOf(r report.Record) version {
-	return version{r.Spec, r.SpecSHA256, r.Fingerprint, r.Runtime}
+	return version{r.Spec, r.SpecSHA256, r.CheckOnly, r.Fingerprint, r.Runtime}
 }
 
 // matches reports whether two versions are the same, as far as both are known.
 func (v version) matches(other version) bool {
-	return v.spec == other.spec && v.specHash == other.specHash && agree(v.fingerprint, other.fingerprint) && agree(v.runtime, other.runtime)
+	return v.spec == other.spec && v.specHash == other.specHash && v.checkOnly == other.checkOnly &&
+		agree(v.fingerprint, other.fingerprint) && agree(v.runtime, other.runtime)
 }
 
 func agree[T ~string](a, b T) bool { return a == "" || b == "" || a == b }

@@ -84,6 +84,13 @@ func (c *Client) Evaluate(ctx context.Context, candidate Worker, seed problem.Se
 	return answer.Result, err
 }
 
+// Check is Evaluate without the timing. Its result has no estimate and no cases, and needs no Recheck.
+func (c *Client) Check(ctx context.Context, candidate Worker, seed problem.Seed) (*Result, error) {
+	c.attaching = candidate
+	answer, err := c.call(ctx, request{Op: opCheck, Seed: seed}, candidate.files()...)
+	return answer.Result, err
+}
+
 // Recheck follows an Evaluate that gave a result, at a level whose Duties have Recheck.
 // The candidate must be dead.
 func (c *Client) Recheck(ctx context.Context) (Slowdown, error) {

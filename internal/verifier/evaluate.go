@@ -28,8 +28,8 @@ type evaluation struct {
 	favouredUntil time.Duration // by the verifier's clock
 }
 
-// evaluate loads a candidate, checks it, times it and concludes.
-func (s *server) evaluate(candidate Worker, seed problem.Seed) (*Result, error) {
+// begin loads a candidate.
+func (s *server) begin(candidate Worker, seed problem.Seed) (*evaluation, error) {
 	if err := s.attach(problem.Candidate, candidate); err != nil {
 		return nil, err
 	}
@@ -41,7 +41,13 @@ func (s *server) evaluate(candidate Worker, seed problem.Seed) (*Result, error) 
 			arg.tolerance = arg.usual
 		}
 	}
-	if err := s.constructModels(seed, problem.Reference, problem.Candidate); err != nil {
+	return e, s.constructModels(seed, problem.Reference, problem.Candidate)
+}
+
+// evaluate loads a candidate, checks it, times it and concludes. A new check belongs in check too.
+func (s *server) evaluate(candidate Worker, seed problem.Seed) (*Result, error) {
+	e, err := s.begin(candidate, seed)
+	if err != nil {
 		return nil, err
 	}
 	if err := e.checkCases(isEdge); err != nil {

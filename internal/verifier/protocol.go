@@ -78,6 +78,7 @@ const (
 	opRecheck
 	opRuling   // answers a response that asks for one
 	opEvaluate // with a candidate's Worker
+	opCheck    // likewise
 	opWipe
 	opRelease
 	opDescriptors // answers a response that asks for one, with those that may be it

@@ -132,6 +132,8 @@ func (s *server) handle(r request, files []*os.File) (answer response, err error
 		answer.Proof = s.proof
 	case opEvaluate:
 		answer.Result, err = s.evaluate(workerOf(files), r.Seed)
+	case opCheck:
+		answer.Result, err = s.check(workerOf(files), r.Seed)
 	case opRecheck:
 		s.stage = report.StageTiming
 		answer.Slowdown, err = s.level.recheck(s.last)

@@ -134,6 +134,14 @@ func (v *scriptedVerifier) Evaluate(ctx context.Context, _ verifier.Worker, seed
 	return v.sandbox.OnEvaluate(ctx, e)
 }
 
+// Check takes its findings from the same hook as Evaluate.
+func (v *scriptedVerifier) Check(ctx context.Context, w verifier.Worker, seed problem.Seed) (*verifier.Result, error) {
+	if _, err := v.Evaluate(ctx, w, seed); err != nil {
+		return nil, err
+	}
+	return &verifier.Result{Reason: report.Correct, Message: "not timed"}, nil
+}
+
 func (v *scriptedVerifier) Recheck(context.Context) (verifier.Slowdown, error) {
 	if n := len(v.workers(problem.Candidate)); n > 0 {
 		return verifier.Slowdown{}, fmt.Errorf("%d candidates are alive in a recheck", n)
