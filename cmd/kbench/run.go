@@ -49,6 +49,7 @@ func newRun() *cobra.Command {
 	cmd.Flags().Bool("resume", false, "skip the candidates that --out already has a keep or reject for, under the same settings")
 	cmd.Flags().String("require", "any", "what must be kept for status 0: any, all or nothing")
 	cmd.Flags().String("seed", "", "replay the inputs of a record's seed (64 `hex` digits)")
+	cmd.Flags().Bool("check-only", false, "time nothing, and keep every correct candidate")
 	choices(cmd, "require", report.Requirements...)
 	return cmd
 }
@@ -68,7 +69,7 @@ func runBatch(s settings, o run.Options, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	batch.Seed, o.OutDir = seed, out
+	batch.Seed, batch.CheckOnly, o.OutDir = seed, s.GetBool("check-only"), out
 	var stored *store.Store
 	if out != "" {
 		if stored, err = store.Open(out, s.GetBool("resume")); err != nil {

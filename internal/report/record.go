@@ -76,6 +76,8 @@ type Record struct {
 	Message      string  `json:"message"`
 	Compiled     *bool   `json:"compiled"`
 	Correct      *bool   `json:"correct"`
+	// CheckOnly means that no timing was asked for, so a keep says nothing of speed.
+	CheckOnly bool `json:"check_only,omitempty"`
 	// Shrunk has the constants that --shrink changed, for each of the spec's cases.
 	Shrunk []map[string]json.RawMessage `json:"shrunk,omitempty"`
 	Estimate

@@ -21,6 +21,8 @@ type Candidate struct {
 	Position string        // starts its progress lines, as in "[3/10] "
 	Seed     *problem.Seed // nil draws a secret one
 	Earlier  *store.Store  // if it has a keep or a reject for this source, that stands; may be nil
+	// CheckOnly leaves out the timing, so that any correct candidate is kept.
+	CheckOnly bool
 }
 
 // Evaluation is a candidate on its way to a record.
@@ -67,11 +69,12 @@ func (p *Problem) Submit(ctx context.Context, c Candidate) *Evaluation {
 
 // evaluate takes one candidate from its source to its record. It starts in the building stage.
 func (p *Problem) evaluate(ctx context.Context, at *place, c Candidate) (r report.Record, resumed bool) {
-	entrant := &lane.Entrant{Seed: c.Seed}
+	entrant := &lane.Entrant{Seed: c.Seed, CheckOnly: c.CheckOnly}
 	defer p.dismiss(at, entrant)
 
 	source, err := language.Of(p.spec).Layout(p.spec).Read(c.Path)
 	r = p.startRecord(source)
+	r.CheckOnly, r.Fingerprint = c.CheckOnly, p.fingerprintOf(c.CheckOnly)
 	r.Warn(source.Warnings...)
 	if earlier, ok := c.storedVerdict(r); ok {
 		return earlier, true

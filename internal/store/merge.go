@@ -192,6 +192,8 @@ func (m *merger) admit(o origin) error {
 	}
 	m.byName[name] = named
 	switch {
+	case o.checkOnly != m.first.checkOnly:
+		return fault.Usage("report them one at a time", "cannot mix records that were timed with those of --check-only: %q and %q", m.first.path, o.path)
 	case named.specHash != o.specHash:
 		return fault.Usage("the spec, its reference or its headers changed; "+hint,
 			"cannot mix two versions of the spec %q: %.12s in %q and %.12s in %q", name, named.specHash, named.path, o.specHash, o.path)
