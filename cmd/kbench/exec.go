@@ -12,9 +12,8 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/environment"
 	"github.com/kbench-dev/kbench/internal/fault"
-	"github.com/kbench-dev/kbench/internal/language/builtin"
+	"github.com/kbench-dev/kbench/internal/formats"
 	"github.com/kbench-dev/kbench/internal/run"
-	"github.com/kbench-dev/kbench/internal/spec"
 )
 
 func newExec() *cobra.Command {
@@ -74,7 +73,7 @@ func runCommand(s settings, o run.Options, args []string) error {
 // commandRequest returns what the spec asks for, if there is one, with the flags on top of it.
 func commandRequest(s settings) (r environment.Request, err error) {
 	if path := s.GetString("spec"); path != "" {
-		evalSpec, err := spec.Load(path, builtin.Languages)
+		evalSpec, err := formats.Load(path, s.specOptions())
 		if err != nil {
 			return r, err
 		}

@@ -8,11 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kbench-dev/kbench/internal/fault"
-	"github.com/kbench-dev/kbench/internal/language/builtin"
+	"github.com/kbench-dev/kbench/internal/formats"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/run"
-	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/store"
 )
 
@@ -173,7 +172,7 @@ func newCheck() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			evalSpec, err := spec.Load(args[0], builtin.Languages)
+			evalSpec, err := formats.Load(args[0], s.specOptions())
 			if err != nil {
 				return err
 			}

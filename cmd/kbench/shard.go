@@ -8,10 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kbench-dev/kbench/internal/candidate"
-	"github.com/kbench-dev/kbench/internal/language/builtin"
+	"github.com/kbench-dev/kbench/internal/formats"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/run"
-	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/store"
 )
 
@@ -32,7 +31,7 @@ func findBatch(s settings, o run.Options, args []string) (*shardedBatch, error) 
 	if err != nil {
 		return nil, err
 	}
-	evalSpec, err := spec.Load(args[0], builtin.Languages)
+	evalSpec, err := formats.Load(args[0], s.specOptions())
 	if err != nil {
 		return nil, err
 	}

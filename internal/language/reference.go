@@ -1,6 +1,7 @@
 package language
 
 import (
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -14,6 +15,10 @@ import (
 
 // ReadReference reads the reference as a candidate of that layout is read, except that it may be a link.
 func ReadReference(s *spec.Spec, layout candidate.Layout) (candidate.Source, error) {
+	if s.ReferenceFiles != nil {
+		// Main differs from Path, as for a folder, so nothing beside the spec is added.
+		return candidate.Source{Path: s.Reference, Main: s.Source, Files: maps.Clone(s.ReferenceFiles), SHA256: s.ReferenceFiles.Hash()}, nil
+	}
 	real, err := filepath.EvalSymlinks(s.Reference)
 	if err != nil {
 		return candidate.Source{}, unusableReference(s, err)

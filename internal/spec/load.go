@@ -100,7 +100,7 @@ func (s *Spec) parseReference(m yamlfile.Map, dir folder, languages Languages) {
 	reference := m.Need("reference", example)
 	s.ReferenceBuild = s.Build
 	if reference.IsMap() {
-		fields := reference.Fields("path", "build", "run")
+		fields := reference.Fields("path", "files", "build", "run")
 		if run := fields.Get("run"); run.Present() && !s.Language.Syntax().ReferenceRun {
 			run.Failf("remove it", "applies only to %s", eitherOf(languages.named(func(s Syntax) bool { return s.ReferenceRun })))
 		}
@@ -110,6 +110,10 @@ func (s *Spec) parseReference(m yamlfile.Map, dir folder, languages Languages) {
 			s.ReferenceBuild.Arch = cmp.Or(s.ReferenceBuild.Arch, s.Build.Arch) // both run on the same hardware
 		} else if s.ReferenceRun != nil && filepath.Ext(fields.Get("path").Text("")) != filepath.Ext(s.Source) {
 			s.ReferenceBuild = Build{} // it is in another language
+		}
+		if fields.Get("files").Present() {
+			s.parseInline(fields)
+			return
 		}
 		reference = fields.Need("path", example)
 	}

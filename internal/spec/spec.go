@@ -3,6 +3,7 @@
 package spec
 
 import (
+	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/problem"
 )
@@ -29,6 +30,9 @@ type Spec struct {
 	// Problem has no Args where only the reference's build can list them.
 	Problem problem.Problem
 	Checker Checker // if Problem.HasChecker
+
+	// ReferenceFiles is nil unless the spec itself holds the reference. Reference is then Path.
+	ReferenceFiles files.Set
 
 	Build          Build
 	ReferenceBuild Build
