@@ -99,7 +99,10 @@ func (b *Bench) leased(ctx context.Context, r *report.Record, work func() *blame
 		}
 		return s
 	})
-	r.Stages.Evaluate = new(int64(time.Since(granted)))
+	if r.Stages.Evaluate == nil {
+		r.Stages.Evaluate = new(int64)
+	}
+	*r.Stages.Evaluate += int64(time.Since(granted))
 	return s
 }
 

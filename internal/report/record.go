@@ -142,6 +142,7 @@ type Estimate struct {
 // Stages is the wall time of each stage, in nanoseconds.
 type Stages struct {
 	Build    *int64 `json:"build"`
+	Start    *int64 `json:"start,omitempty"` // all that the others leave of the wall time; older records have none
 	Wait     *int64 `json:"wait"`
 	Evaluate *int64 `json:"evaluate"`
 }

@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/kbench-dev/kbench/internal/blame"
 	"github.com/kbench-dev/kbench/internal/candidate"
@@ -42,6 +43,7 @@ func (e *Evaluation) Wait() (report.Record, error) {
 // Submit returns once the candidate's build can start. So candidates get their turns in
 // the order submitted, and only a few at a time are without a verdict.
 func (p *Problem) Submit(ctx context.Context, c Candidate) *Evaluation {
+	submitted := time.Now()
 	ctx, cancel := context.WithCancelCause(ctx)
 	unlink := context.AfterFunc(p.abandoned, func() { cancel(context.Cause(p.abandoned)) })
 	e, at := &Evaluation{done: make(chan struct{})}, p.service.schedule.join(p)
@@ -55,11 +57,15 @@ func (p *Problem) Submit(ctx context.Context, c Candidate) *Evaluation {
 		} else {
 			at.leave()
 		}
+		queued := at.timeQueued()
 		select {
 		case <-p.tested:
 			p.excuseBuild(e)
 			e.record.Shrunk = p.shrunk
 		case <-ctx.Done():
+		}
+		if !e.resumed {
+			closeStages(&e.record.Stages, time.Since(submitted), queued)
 		}
 		// After a cancellation, the record may show that instead of the candidate.
 		e.err = cmp.Or(context.Cause(p.abandoned), context.Cause(ctx))
@@ -142,11 +148,15 @@ func (p *Problem) time(ctx context.Context, at *place, e *lane.Entrant, r *repor
 		}
 		return s
 	})
+	replaying := time.Now()
 	switch {
 	case step == blame.ReplayAlone && bench.CopesAlone(ctx, e):
 		setback = blame.Convicted(setback)
 	case setback.IsDoubtful():
 		setback = blame.Confirmed(setback, bench.TryControl(ctx, e))
+	}
+	if r.Stages.Evaluate != nil {
+		*r.Stages.Evaluate += int64(time.Since(replaying))
 	}
 	return result, setback
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 )
 
 // stage is a kind of work that waits for its turn.
@@ -52,7 +53,8 @@ type place struct {
 	running     bool
 	unconcluded bool // its build has started, and it has no verdict yet
 	hasStandby  bool
-	extendsTurn bool // its build is one of the turn's own
+	extendsTurn bool          // its build is one of the turn's own
+	queued      time.Duration // for which other work has kept it waiting, clean-up aside
 }
 
 // wish is a request to start a stage.
@@ -94,6 +96,8 @@ type turn struct {
 	place   *place
 	after   <-chan struct{}
 	granted <-chan struct{}
+	// wasReady is set if after was closed already, so that all of the wait is for other work.
+	wasReady bool
 }
 
 // request ends one stage and asks for the next in a single step, so that no later place slips in between.
@@ -105,16 +109,21 @@ func (p *place) request(w wish) turn {
 			p.unconcluded, p.hasStandby = false, false
 		}
 	})
-	return turn{p, w.after, granted}
+	return turn{p, w.after, granted, isClosed(w.after)}
 }
 
 // wait returns an error only if nothing was claimed.
 func (t turn) wait(ctx context.Context) (err error) {
+	since := time.Now()
 	for after := t.after; ; after = nil {
 		select {
 		case <-t.granted:
+			if after == nil || t.wasReady {
+				t.place.noteQueued(time.Since(since))
+			}
 			return nil
 		case <-after:
+			since = time.Now()
 			t.place.schedule.change(func() {})
 		case <-ctx.Done():
 			t.place.schedule.change(func() {
@@ -125,6 +134,21 @@ func (t turn) wait(ctx context.Context) (err error) {
 			return err
 		}
 	}
+}
+
+func (p *place) noteQueued(d time.Duration) {
+	p.schedule.mu.Lock()
+	defer p.schedule.mu.Unlock()
+	if p.wish.stage != chore {
+		p.queued += d
+	}
+}
+
+// timeQueued returns how long the place has waited for its turns, while nothing else kept it from starting.
+func (p *place) timeQueued() time.Duration {
+	p.schedule.mu.Lock()
+	defer p.schedule.mu.Unlock()
+	return p.queued
 }
 
 // change applies an edit, and starts all that it makes possible.
