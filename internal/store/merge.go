@@ -81,6 +81,7 @@ func (m *merger) read(path string, input int) error {
 	for _, name := range from.torn {
 		m.Gaps = append(m.Gaps, fmt.Sprintf("the last line of %s is cut short, and was left out", name))
 	}
+	history := isHistory(path)
 	for _, e := range chosen {
 		r, err := e.record()
 		switch {
@@ -88,7 +89,7 @@ func (m *merger) read(path string, input int) error {
 			return err
 		case !renderable(r):
 			return fault.Usage(mergeHint, "%s: the record of %q has no verdict, or half a speedup", e.file.Name(), r.Candidate)
-		case filepath.Base(path) == SupersededFile: // a history, in which versions and candidates repeat
+		case history:
 			m.order = append(m.order, &placed{records: []report.Record{r}})
 			continue
 		}
@@ -100,11 +101,16 @@ func (m *merger) read(path string, input int) error {
 	return nil
 }
 
+// isHistory reports whether versions and candidates repeat at path, and all are to be shown.
+func isHistory(path string) bool {
+	return filepath.Base(path) == SupersededFile || isServers(path) || isServers(filepath.Dir(path)) && filepath.Ext(path) == ".jsonl"
+}
+
 // choose returns the entries of a folder or a file that are to be shown.
 func (m *merger) choose(path string, from *reading) ([]entry, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		all, err := from.file(path)
-		if err != nil || filepath.Base(path) == SupersededFile {
+		if err != nil || isHistory(path) {
 			return all, explainUnreadable(path, err)
 		}
 		return latest(all, filepath.Clean), nil
@@ -114,8 +120,8 @@ func (m *merger) choose(path string, from *reading) ([]entry, error) {
 	if errors.Is(err, os.ErrNotExist) && described {
 		return nil, nil // an empty shard, or a run that stopped before its first record
 	}
-	if err != nil {
-		return nil, explainUnreadable(path, err)
+	if err != nil || isHistory(path) {
+		return all, explainUnreadable(path, err)
 	}
 	chosen := standing(all, filepath.Clean)
 	m.noteUnshown(path, all, chosen)

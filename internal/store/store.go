@@ -62,6 +62,9 @@ func (s *Store) load(resume bool) error {
 	if !flock.Try(s.dir, flock.Exclusive) {
 		return fault.Usage("give each run its own --out", "another kbench is writing to %q", s.dir.Name())
 	}
+	if isServers(s.dir.Name()) {
+		return fault.Usage("choose another --out", "%q holds the results of a server", s.dir.Name())
+	}
 	for _, path := range []string{s.results.path, s.pending.path} {
 		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 && !resume {
 			return fault.Usage("add --resume to finish that run, or choose another --out", "%q already holds results", s.dir.Name())
