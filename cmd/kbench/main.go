@@ -29,6 +29,9 @@ const (
 
 func (s status) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
+// errDrained ends a server with status 0, as it has done all that its signal asked.
+var errDrained = errors.New("drained")
+
 func main() {
 	code := exitStatus(dispatch(os.Args[1:]))
 	_ = standardError.flush() // there is nowhere left to say that it failed
@@ -54,6 +57,9 @@ func dispatch(args []string) error {
 	ctx := cancelOnSignal()
 	err := execute(ctx, args)
 	_, _ = standardOutput.flush(), standardError.flush() // a signal may come only now, while nobody reads them
+	if errors.Is(err, errDrained) {
+		return nil
+	}
 	return cmp.Or(context.Cause(ctx), err)
 }
 

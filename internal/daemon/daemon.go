@@ -141,7 +141,7 @@ func (e *Endpoint) Ensure(ctx context.Context) error {
 }
 
 func (e *Endpoint) start(ctx context.Context) error {
-	log, err := os.Create(filepath.Join(e.dirs.Run, "containerd.log"))
+	log, err := os.OpenFile(filepath.Join(e.dirs.Run, "containerd.log"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}

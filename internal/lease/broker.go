@@ -100,7 +100,9 @@ func (b *Broker) Acquire(ctx context.Context, r Request) (*Lease, error) {
 	_ = b.Events.Record("lease_acquired", events.Fields{
 		"lease": id, "resources": r.Resources, "exclusive": r.Exclusive, "purpose": r.Purpose, "waited_ns": granted.Sub(asked),
 	})
+	released := count(r, granted.Sub(asked))
 	held.OnRelease = func() {
+		released()
 		_ = b.Events.Record("lease_released", events.Fields{"lease": id, "resources": r.Resources, "held_ns": time.Since(granted)})
 	}
 	return held, nil

@@ -148,13 +148,24 @@ func (a *archive) answer(caller, id string) (entry, error) {
 		return e, nil
 	}
 	var e entry
-	switch err := a.folder.read(k.String()+answerSuffix, &e.ticket, &e.Answer); {
+	switch err := a.folder.read(k.String()+answerSuffix, &e.ticket, (*storedJob)(&e.Answer)); {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, errDamaged):
 		return entry{}, fault.Usage("send the job again", "%w: %.256q", ErrUnknown, id)
 	case err != nil:
 		return entry{}, a.explain(err)
 	}
 	return e, nil
+}
+
+// storedJob reads back as it was written. A policy would otherwise become a map, and lose the order of its keys.
+type storedJob api.Job
+
+func (j *storedJob) UnmarshalJSON(text []byte) error {
+	if err := json.Unmarshal(text, (*api.Job)(j)); err != nil || j.Run == nil {
+		return err
+	}
+	j.Run.Policy = new(json.RawMessage)
+	return json.Unmarshal(text, (*api.Job)(j))
 }
 
 // finish stores an answer, and returns what the caller is to be told: a failure, if it could not be stored.

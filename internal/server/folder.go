@@ -144,7 +144,6 @@ func (f *folder) read(name string, into ...any) error {
 	}
 	defer file.Close()
 	decoder := json.NewDecoder(file)
-	decoder.UseNumber()
 	for _, value := range into {
 		err := decoder.Decode(value)
 		if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/kbench-dev/kbench/internal/api"
+	"github.com/kbench-dev/kbench/internal/lease"
 )
 
 // metrics is what /metrics shows. No label has a caller's text, so the number of series is fixed.
@@ -42,7 +43,21 @@ func newMetrics(q *Queue) *metrics {
 		Name: "kbench_stage_seconds", Help: "A job's time in the queue, and in each stage of its record's stage_ns.",
 		Buckets: prometheus.ExponentialBuckets(0.005, 2, 18),
 	}, []string{"stage"})
+	addLeases(factory, "timing", true)
+	addLeases(factory, "untimed", false)
 	return m
+}
+
+func addLeases(factory promauto.Factory, kind string, exclusive bool) {
+	labels := prometheus.Labels{"kind": kind}
+	counter := func(name, help string, value func(lease.Use) float64) {
+		factory.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 { return value(lease.UseSoFar(exclusive)) })
+	}
+	counter("kbench_leases_total", "Leases that were granted.", func(u lease.Use) float64 { return float64(u.Granted) })
+	counter("kbench_lease_held_seconds_total", "Time for which leases were held.", func(u lease.Use) float64 { return u.Held.Seconds() })
+	counter("kbench_lease_wait_seconds_total", "Time spent waiting for leases.", func(u lease.Use) float64 { return u.Waited.Seconds() })
+	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "kbench_leases_held", Help: "Leases that are held now.", ConstLabels: labels},
+		func() float64 { return float64(lease.UseSoFar(exclusive).HeldNow) })
 }
 
 func (m *metrics) stage(name string, took time.Duration) {
