@@ -9,7 +9,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
-// judge is what gives verdicts. run.Service documents the methods.
+// judge is what gives verdicts: a run.Service, or a run.Remote on behalf of a server. The first documents the methods.
 type judge interface {
 	Evaluate(context.Context, run.Batch, run.Output) error
 	EvaluateSuite(context.Context, iter.Seq2[run.Batch, error], run.Output) error
@@ -19,7 +19,13 @@ type judge interface {
 
 // withJudge leaves nothing of the judge once it returns, so that what is printed next comes last.
 func (s settings) withJudge(o run.Options, use func(judge) error) error {
-	return withService(o, func(service *run.Service) error { return use(service) })
+	if s.server.client == nil {
+		return s.server.explain(withService(o, func(service *run.Service) error { return use(service) }))
+	}
+	defer o.Progress.Clear()
+	return use(run.NewRemote(run.RemoteOptions{
+		Client: s.server.client, Job: s.jobOptions(o), ConfiguredPolicy: o.Configured.Policy, OutDir: o.OutDir, Progress: o.Progress,
+	}))
 }
 
 // withService is withJudge for work that only this process can do.

@@ -18,6 +18,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("KBENCH_ADDRESS", env.WorkDir+"/no-daemon")
+			env.Setenv("KBENCH_SERVER", noServer)
 			env.Setenv("KBENCH_CONFIG", "/dev/null")
 			env.Setenv("KBENCH_STATE_DIR", "/dev/null/state") // so that any use of it fails
 			stored, err := filepath.Abs("../../testdata/results-v1")

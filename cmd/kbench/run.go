@@ -33,14 +33,17 @@ func addFormatFlag(cmd *cobra.Command, formats []string) {
 
 func newRun() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "run SPEC [PATH...]",
-		Short:   "Build, check and time candidates",
-		Long:    "Build, check and time candidates, and print a verdict for each.\n\n" + pathsHelp,
-		Example: "  sudo kbench run kbench.yaml\n  sudo kbench run kbench.yaml attempts/ --out results --format jsonl",
-		Args:    needSpec,
-		RunE:    withOptions(runBatch),
+		Use:   "run SPEC [PATH...]",
+		Short: "Build, check and time candidates",
+		Long:  "Build, check and time candidates, and print a verdict for each.\n\n" + pathsHelp,
+		Example: "  sudo kbench run kbench.yaml\n  sudo kbench run kbench.yaml attempts/ --out results --format jsonl\n" +
+			"  kbench run kbench.yaml --server gpu-host:8080 --token-file token",
+		Args: needSpec,
+		RunE: withServer(runBatch),
 	}
 	addBuildFlags(cmd)
+	addServerFlags(cmd)
+	addWhichServerFlag(cmd)
 	addFormatFlag(cmd, report.Formats)
 	addShardFlag(cmd)
 	addGitHubFlag(cmd)
@@ -129,7 +132,7 @@ func newBuild() *cobra.Command {
 		Short: "Compile candidates into the cache, and run nothing",
 		Long:  "Compile the reference and the candidates into the cache. The status is 1 if a\ncandidate does not compile.\n\n" + pathsHelp,
 		Args:  needSpec,
-		RunE: withOptions(func(s settings, o run.Options, args []string) error {
+		RunE: withServer(func(s settings, o run.Options, args []string) error {
 			format, err := s.oneOf("format", report.PlainFormats)
 			if err != nil {
 				return err
@@ -157,6 +160,8 @@ func newBuild() *cobra.Command {
 		}),
 	}
 	addBuildFlags(cmd)
+	addServerFlags(cmd)
+	addWhichServerFlag(cmd)
 	addFormatFlag(cmd, report.PlainFormats)
 	addShardFlag(cmd)
 	return cmd
@@ -167,7 +172,7 @@ func newCheck() *cobra.Command {
 		Use:   "check SPEC",
 		Short: "Validate a spec, test its reference, and time it against itself",
 		Args:  cobra.MatchAll(needSpec, cobra.ExactArgs(1)),
-		RunE: withOptions(func(s settings, o run.Options, args []string) error {
+		RunE: withServer(func(s settings, o run.Options, args []string) error {
 			format, err := s.oneOf("format", report.PlainFormats)
 			if err != nil {
 				return err
@@ -188,6 +193,8 @@ func newCheck() *cobra.Command {
 		}),
 	}
 	addBuildFlags(cmd)
+	addServerFlags(cmd)
+	addWhichServerFlag(cmd)
 	addFormatFlag(cmd, report.PlainFormats)
 	return cmd
 }

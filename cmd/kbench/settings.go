@@ -24,7 +24,7 @@ import (
 )
 
 // configKeys are the flags that a config file may set.
-var configKeys = []string{"address", "state-dir", "runtime", "policy", "toolchain", "cache", "cache-size", "jobs", "gpus", "gpu-allow", "format", "require", "quiet"}
+var configKeys = []string{"address", "state-dir", "runtime", "policy", "toolchain", "cache", "cache-size", "jobs", "gpus", "gpu-allow", "format", "require", "quiet", "server"}
 
 func addDaemonFlags(cmd *cobra.Command) {
 	cmd.Flags().String("address", "", "containerd's `socket`, or \""+daemon.Builtin+"\" (default: the system's if it answers, else built in)")
@@ -57,11 +57,12 @@ func addBuildFlags(cmd *cobra.Command) {
 // config file, the default.
 type settings struct {
 	*viper.Viper
-	cmd *cobra.Command
+	cmd    *cobra.Command
+	server server // set by withServer
 }
 
 func loadSettings(cmd *cobra.Command) (settings, error) {
-	s := settings{viper.New(), cmd}
+	s := settings{Viper: viper.New(), cmd: cmd}
 	s.SetEnvPrefix("KBENCH")
 	s.SetEnvKeyReplacer(strings.NewReplacer("-", "_"))
 	s.AutomaticEnv()

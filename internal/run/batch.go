@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/kbench-dev/kbench/internal/candidate"
@@ -104,21 +105,36 @@ func (p *Problem) announceAs(ctx context.Context, out Output, checkOnly bool) er
 }
 
 func (p *Problem) warnOfOldVerdicts(stored *store.Store) {
-	if n := stored.Unfingerprinted(p.spec.Name, p.specHash); n > 0 {
-		p.service.options.Progress.Note("warning: %d stored verdicts on %s have no fingerprint, so they stand even if the policy, the toolchain or the "+
-			"verifier has changed; choose another --out to judge them again", n, report.Plain(p.spec.Name))
+	warnOfOldVerdicts(p.service.options.Progress, stored, p.spec.Name, p.specHash)
+}
+
+func warnOfOldVerdicts(progress *report.Progress, stored *store.Store, specName, specHash string) {
+	if n := stored.Unfingerprinted(specName, specHash); n > 0 {
+		progress.Note("warning: %d stored verdicts on %s have no fingerprint, so they stand even if the policy, the toolchain or the "+
+			"verifier has changed; choose another --out to judge them again", n, report.Plain(specName))
 	}
 }
 
 // submitAll adds a step for each candidate, until there are no more or the problem has failed.
 func (p *Problem) submitAll(ctx context.Context, batch Batch, out Output, add func(step)) {
+	feed{p.abandoned, &p.working, func(c Candidate) *Evaluation { return p.Submit(ctx, c) }}.all(ctx, batch, out, add)
+}
+
+// feed is what submitAll needs of a problem, whether it is judged here or on a server.
+type feed struct {
+	abandoned context.Context
+	working   *sync.WaitGroup
+	submit    func(Candidate) *Evaluation
+}
+
+func (f feed) all(ctx context.Context, batch Batch, out Output, add func(step)) {
 	number := 0
 	var delivered atomic.Int64
-	for path := range interruptible(p.abandoned, batch.Paths) {
+	for path := range interruptible(f.abandoned, batch.Paths) {
 		number++
-		e := p.Submit(ctx, Candidate{Path: path, Position: position(number, len(batch.Names)), Seed: batch.Seed, CheckOnly: batch.CheckOnly, Earlier: out.Store})
+		e := f.submit(Candidate{Path: path, Position: position(number, len(batch.Names)), Seed: batch.Seed, CheckOnly: batch.CheckOnly, Earlier: out.Store})
 		earlier, held := int64(number-1), make(chan struct{})
-		p.working.Go(func() {
+		f.working.Go(func() {
 			defer close(held)
 			if r, err := e.Wait(); err == nil && !e.resumed && delivered.Load() < earlier {
 				out.hold(r)

@@ -17,7 +17,7 @@ import (
 func (p *Problem) startRecord(source candidate.Source) report.Record {
 	r := newRecord(p.spec, p.specHash, p.terms.Policy.Runtime, source)
 	r.Fingerprint, r.Batch = p.fingerprint, p.batch
-	r.Warn(p.unusedHeader(source))
+	r.Warn(unusedHeader(source, p.plan.Recipes[problem.Candidate].Support, p.spec.Source))
 	return r
 }
 
@@ -33,11 +33,11 @@ var includedHeader = regexp.MustCompile(`^include\d+/(.+)$`)
 
 // unusedHeader warns of a header beside a single file that differs from the one that build.include
 // gives. Whoever changed it would otherwise take the verdict to be about that change.
-func (p *Problem) unusedHeader(source candidate.Source) string {
+func unusedHeader(source candidate.Source, support files.Set, sourceName string) string {
 	if source.Main != source.Path || source.SHA256 == "" {
 		return ""
 	}
-	dir, support := filepath.Dir(source.Path), p.plan.Recipes[problem.Candidate].Support
+	dir := filepath.Dir(source.Path)
 	for _, name := range support.Names() {
 		match := includedHeader.FindStringSubmatch(name)
 		if match == nil {
@@ -49,7 +49,7 @@ func (p *Problem) unusedHeader(source candidate.Source) string {
 		}
 		if own, err := (&files.Reader{MaxBytes: int64(len(used))}).File(beside); err != nil || !bytes.Equal(own.Data, used) {
 			return report.Valid(fmt.Sprintf("%s was not used, and differs from the header that build.include gave; to judge it too, name a folder that holds it and %s",
-				beside, p.spec.Source))
+				beside, sourceName))
 		}
 	}
 	return ""

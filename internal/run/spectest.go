@@ -22,6 +22,9 @@ type refusal struct {
 
 func (r *refusal) Unwrap() error { return r.error }
 
+// Reason lets api.ReasonOf pass it on to a server's client.
+func (r *refusal) Reason() report.Reason { return r.reason }
+
 // startTest builds the reference and tests the spec, in the background.
 func (p *Problem) startTest() {
 	ctx, schedule := p.abandoned, p.service.schedule

@@ -68,13 +68,16 @@ type Session struct {
 	runtimes sync.Map     // a variant to func() (string, error)
 }
 
+// ErrNeedsRoot is why any other user cannot open a session.
+var ErrNeedsRoot = fault.Host("run it again with sudo; the candidates themselves never run as root", "starting a sandbox needs root")
+
 func (c Config) prepare() (daemon.Dirs, error) {
 	dirs, err := daemon.DirsAt(c.StateDir)
 	if err != nil {
 		return dirs, err
 	}
 	if os.Geteuid() != 0 {
-		return dirs, fault.Host("run it again with sudo; the candidates themselves never run as root", "starting a sandbox needs root")
+		return dirs, ErrNeedsRoot
 	}
 	// The client logs what it also returns as errors.
 	if err := log.SetLevel("fatal"); err != nil {
