@@ -107,16 +107,16 @@ func TestClean(t *testing.T) {
 		"/* Usage:\n```c\nf();\n```\n*/\nint a;":           same,
 		"int a; // ```\n/*\n~~~~~~\n*/":                    same,
 		"auto s = R\"(\n```\nx\n```\n)\";":                 same,
-		"Old:\n```c\nint a;\n```\nNew:\n```c\nint b;\n```": "2 Markdown code blocks",
+		"Old:\n```c\nint a;\n```\nNew:\n```c\nint b;\n```": "\n\n\n\n\n\nint b;\n",
 		" \n\t":           "no code",
 		"\x7fELF\x00\x01": "binary",
 	} {
-		got, unwrapped, err := c.clean([]byte(text))
+		got, warning, err := c.clean([]byte(text))
 		if want == same {
 			want = text
 		}
-		if err != nil && !strings.Contains(err.Error(), want) || err == nil && (string(got) != want || unwrapped != strings.HasPrefix(want, "\n")) {
-			t.Errorf("%q: want %q, got %q, %t, %v", text, want, got, unwrapped, err)
+		if err != nil && !strings.Contains(err.Error(), want) || err == nil && (string(got) != want || (warning != "") != strings.HasPrefix(want, "\n")) {
+			t.Errorf("%q: want %q, got %q, %q, %v", text, want, got, warning, err)
 		}
 	}
 }
@@ -136,8 +136,10 @@ func FuzzClean(f *testing.F) {
 	f.Add([]byte("Sure!\n```c\nint a; /* b\n*/\n```\n"))
 	f.Add([]byte("\xff\xfe`\x00`\x00`\x00"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if text, _, err := c.clean(data); err == nil && (len(text) == 0 || len(text) > 2*len(data)+1 || slices.Contains(text, '\r')) {
-			t.Fatalf("%q", text)
+		for _, layout := range []Layout{c, library, torch} {
+			if text, _, err := layout.clean(data); err == nil && (len(text) == 0 || len(text) > 2*len(data)+1 || slices.Contains(text, '\r')) {
+				t.Fatalf("%q", text)
+			}
 		}
 	})
 }

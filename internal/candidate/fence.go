@@ -1,14 +1,13 @@
 package candidate
 
 import (
-	"bytes"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 )
 
-var fenceLine = regexp.MustCompile("^[ \t]*(`{3,}|~{3,})[ \t]*([\\w+#.-]*)([^`~]*)$")
+// This file finds the code blocks of a model's reply. A Markdown parser would not do: models open a fence in
+// the middle of a line, forget to close one, and put one inside a docstring of the block that it seems to end.
 
 // fenceTags lists the info strings that name the language of each extension.
 var fenceTags = map[string][]string{
@@ -18,89 +17,150 @@ var fenceTags = map[string][]string{
 	".py":  {"py", "python", "python3", "triton"},
 }
 
-type block struct {
-	tag         string
-	indent      int
-	first, last int // lines inside the fence: [first, last)
-}
-
-// unfence returns the code of the one fenced block that is meant, with blank lines
-// in place of what came before it. Text without a fence comes back unchanged.
-func unfence(text []byte, extensions []string) (code []byte, unwrapped bool, err error) {
-	if !bytes.Contains(text, []byte("```")) && !bytes.Contains(text, []byte("~~~")) {
-		return text, false, nil
-	}
-	lines := strings.Split(string(text), "\n")
-	blocks := findBlocks(lines, slices.Contains(extensions, ".py"))
-	if len(blocks) == 0 {
-		return text, false, nil
-	}
-	// Beside one block in the right language, a shell command or sample output is prose.
-	meant := slices.DeleteFunc(slices.Clone(blocks), func(b block) bool {
-		return !slices.ContainsFunc(extensions, func(e string) bool { return slices.Contains(fenceTags[e], b.tag) })
-	})
-	if len(meant) == 0 {
-		meant = blocks
-	}
-	if len(meant) > 1 {
-		return nil, false, fmt.Errorf("the file holds %d Markdown code blocks, on lines %d and %d first; leave only the one to build",
-			len(meant), meant[0].first, meant[1].first)
-	}
-	b := meant[0]
-	code = bytes.Repeat([]byte("\n"), b.first)
-	for _, line := range lines[b.first:b.last] {
-		code = append(append(code, line[min(b.indent, indentOf(line)):]...), '\n')
-	}
-	return code, true, nil
-}
-
-func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
-
-// findBlocks skips fences inside a block comment or a long string, where they are
-// part of valid source.
-func findBlocks(lines []string, python bool) []block {
-	var blocks []block
-	quoted := quotedLines(lines, python)
-	for i := 0; i < len(lines); i++ {
-		open := fenceLine.FindStringSubmatch(lines[i])
-		if open == nil || quoted[i] {
-			continue
-		}
-		b := block{tag: strings.ToLower(open[2]), indent: indentOf(lines[i]), first: i + 1}
-		for i++; i < len(lines); i++ {
-			if rest := strings.TrimSpace(lines[i]); strings.HasPrefix(rest, open[1]) && strings.Trim(rest, "`~") == "" {
-				break
-			}
-		}
-		b.last = i // a reply that was cut short has no closing fence
-		if strings.TrimSpace(strings.Join(lines[b.first:b.last], "")) != "" {
-			blocks = append(blocks, b)
-		}
-	}
-	return blocks
-}
-
 var (
-	// "/*" after a word, as in the prose "src/*.c", opens no comment.
-	cQuotes      = regexp.MustCompile(`(?ms)//[^\n]*|(?:^|[\s;{}(),])/\*.*?\*/|\bR"\w*\(.*?\)\w*"|^#if 0\b.*?^#endif`)
-	pythonQuotes = regexp.MustCompile(`(?s)#[^\n]*|""".*?"""|'''.*?'''`)
+	// A fence in the middle of a line must end it. Tildes are an operator in C, so they need a line of their own.
+	leadingFence  = regexp.MustCompile("^(?:(`{3,})[ \t]*([\\w+#.-]*)[^`\n]*|(~{3,})[ \t]*([\\w+#.-]*)[ \t]*)(?:\n|$)")
+	trailingFence = regexp.MustCompile("^(`{3,})([\\w+#.-]*)[ \t]*(?:\n|$)")
+	endOfThought  = regexp.MustCompile(`^</(?:think|thinking|thought|reasoning)>`)
 )
 
-// quotedLines marks the lines that start inside a comment or string of several lines.
-func quotedLines(lines []string, python bool) []bool {
-	quotes := cQuotes
-	if python {
-		quotes = pythonQuotes
+// longestMark bounds what is read to recognize one, so that no text takes quadratic time.
+const longestMark = 200
+
+// mark is a fence, or the tag that ends a model's thinking.
+type mark struct {
+	start, end int
+	fence      string // its backticks or tildes; "" for the tag
+	tag        string // the language that the fence names
+	leads      bool   // only white space is before it on its line
+}
+
+// markAt returns the mark that starts at text[at], if any.
+func markAt(text string, at int) (mark, bool) {
+	c := text[at]
+	if c != '`' && c != '~' && c != '<' || c != '<' && at > 0 && text[at-1] == c {
+		return mark{}, false
 	}
-	text, quoted := strings.Join(lines, "\n"), make([]bool, len(lines))
-	line, at := 0, 0
-	for _, span := range quotes.FindAllStringIndex(text, -1) {
-		line += strings.Count(text[at:span[0]+1], "\n")
-		for range strings.Count(text[span[0]+1:span[1]], "\n") {
-			line++
-			quoted[line] = true
+	before := strings.TrimRight(text[:at], " \t")
+	m := mark{start: at, leads: before == "" || strings.HasSuffix(before, "\n")}
+	pattern := trailingFence
+	if c == '<' {
+		pattern = endOfThought
+	} else if m.leads {
+		pattern = leadingFence
+	}
+	found := pattern.FindStringSubmatch(text[at:min(len(text), at+longestMark)])
+	if found == nil {
+		return mark{}, false
+	}
+	m.end = at + len(found[0])
+	for pair := range slices.Chunk(found[1:], 2) {
+		m.fence, m.tag = m.fence+pair[0], m.tag+strings.ToLower(pair[1])
+	}
+	return m, true
+}
+
+// isReply reports whether text has a mark where source code cannot: outside its comments and strings.
+func (s syntax) isReply(text string) bool {
+	quotesHold := true
+	for at := 0; at < len(text); at++ {
+		if m, ok := markAt(text, at); ok && (m.leads && m.fence != "" || !s.guessed) {
+			return true
 		}
-		at = span[1]
+		if quotesHold {
+			end := s.skip(text, at)
+			quotesHold, at = end >= 0, max(at, end-1)
+		}
 	}
-	return quoted
+	return false
+}
+
+// block is code that starts at some offset of a reply.
+type block struct {
+	start int
+	code  string
+	tag   string
+}
+
+// replyReader walks through a reply once.
+type replyReader struct {
+	syntax
+	text string
+	// brokenQuotes is set by a comment or string that seems to run past its block. No later one then hides a fence.
+	brokenQuotes bool
+}
+
+// blocks returns those that hold anything, and where the model's thinking ends, or 0.
+func (r *replyReader) blocks() (blocks []block, answerAt int) {
+	for at := 0; at < len(r.text); {
+		open, ok := markAt(r.text, at)
+		switch {
+		case !ok:
+			at++
+		case open.fence == "":
+			at, answerAt = open.end, open.end
+		case open.tag == "markdown" || open.tag == "md" || r.endsCodeSpan(open):
+			at = open.end
+		default:
+			var end int
+			end, at = r.endOfBlock(open)
+			if code := r.text[open.end:end]; strings.TrimSpace(code) != "" {
+				blocks = append(blocks, block{start: open.end, code: dedent(code, r.indentOf(open)), tag: open.tag})
+			}
+		}
+	}
+	return blocks, answerAt
+}
+
+// endsCodeSpan reports whether a fence closes one that opened earlier on its line.
+func (r *replyReader) endsCodeSpan(m mark) bool {
+	before := r.text[:m.start]
+	return m.tag == "" && strings.Contains(before[strings.LastIndexByte(before, '\n')+1:], "```")
+}
+
+// endOfBlock returns where a block's code ends, and where to read on. A reply that was cut short has no closing fence.
+func (r *replyReader) endOfBlock(open mark) (end, next int) {
+	for at := open.end; at < len(r.text); at++ {
+		m, ok := markAt(r.text, at)
+		switch {
+		case ok && strings.HasPrefix(m.fence, open.fence) && m.tag == "":
+			return at, m.end
+		case ok && (strings.HasPrefix(m.fence, open.fence) || m.fence == ""): // the block was never closed
+			return at, at
+		case !r.brokenQuotes:
+			end := r.skip(r.text, at)
+			if r.brokenQuotes = end < 0 || r.opensBlock(at, end); !r.brokenQuotes {
+				at = max(at, end-1)
+			}
+		}
+	}
+	return len(r.text), len(r.text)
+}
+
+// opensBlock reports whether the last fence in a span of several lines names a language. An example in a docstring would be closed again.
+func (r *replyReader) opensBlock(start, end int) bool {
+	for at := end - 1; at > start; at-- {
+		if m, ok := markAt(r.text, at); ok && m.fence != "" && m.leads {
+			return m.tag != ""
+		}
+	}
+	return false
+}
+
+// indentOf returns how far a block is indented, as in a list.
+func (r *replyReader) indentOf(open mark) int {
+	if open.leads {
+		return open.start - len(strings.TrimRight(r.text[:open.start], " \t"))
+	}
+	return leadingSpace(r.text[open.end:])
+}
+
+func leadingSpace(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
+
+func dedent(code string, indent int) string {
+	var b strings.Builder
+	for line := range strings.Lines(strings.TrimRight(code, " \t")) {
+		b.WriteString(line[min(indent, leadingSpace(line)):])
+	}
+	return strings.TrimSuffix(b.String(), "\n") + "\n"
 }

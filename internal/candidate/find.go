@@ -20,6 +20,7 @@ import (
 type Layout struct {
 	Source     string   // the file that makes a directory one candidate
 	Extensions []string // of single-file candidates found in a directory
+	Entry      string   // what a candidate must define, which tells its code from the rest of a model's reply; "" for a program
 }
 
 // Found is what some paths expand to.

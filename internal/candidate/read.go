@@ -67,9 +67,9 @@ func (l Layout) Read(path string) (Source, error) {
 	if !ok {
 		return s, fmt.Errorf("%s is not a regular file", l.Source)
 	}
-	text, unwrapped, err := l.clean(main.Data)
-	if unwrapped {
-		s.Warnings = append(s.Warnings, "the code was taken from a Markdown fence, and the prose around it was ignored")
+	text, warning, err := l.clean(main.Data)
+	if warning != "" {
+		s.Warnings = append(s.Warnings, warning)
 	}
 	s.Files[l.Source] = files.File{Data: text, Executable: main.Executable}
 	return s, err
@@ -91,23 +91,23 @@ func skipInside(name string, _ bool) bool {
 }
 
 // clean turns a file as it arrives into plain text. It keeps line numbers.
-func (l Layout) clean(data []byte) (text []byte, unwrapped bool, err error) {
+func (l Layout) clean(data []byte) (text []byte, warning string, err error) {
 	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
 		if data, err = unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(data); err != nil {
-			return nil, false, fmt.Errorf("the file is broken UTF-16: %w", err)
+			return nil, "", fmt.Errorf("the file is broken UTF-16: %w", err)
 		}
 	}
 	data = bytes.TrimPrefix(data, []byte(byteOrderMark))
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	if bytes.IndexByte(bytes.TrimRight(data, "\x00"), 0) >= 0 {
-		return nil, false, errors.New("the file is binary, not source text")
+		return nil, "", errors.New("the file is binary, not source text")
 	}
-	text, unwrapped, err = unfence(data, l.Extensions)
-	if err == nil && len(bytes.Trim(text, " \t\n\x00")) == 0 {
+	code, warning, err := l.unwrap(string(data))
+	if err == nil && strings.Trim(code, " \t\n\x00") == "" {
 		err = errors.New("the file holds no code")
 	}
-	return text, unwrapped, err
+	return []byte(code), warning, err
 }
 
 // Surroundings lists where other candidates are likely to lie, which no task may see. A

@@ -63,7 +63,7 @@ func (l Library) CheckTiming(p problem.Problem, root yamlfile.Map) {
 }
 
 func (l Library) Layout(s *spec.Spec) candidate.Layout {
-	return candidate.Layout{Source: s.Source, Extensions: l.extensions}
+	return candidate.Layout{Source: s.Source, Extensions: l.extensions, Entry: l.entry}
 }
 
 func (l Library) ReadReference(s *spec.Spec) (candidate.Source, error) {
