@@ -81,6 +81,7 @@ type Comparison struct {
 	First                    int // a logical index
 	Wrong, OverCap, Unusable int
 	Enough                   *tensor.Tolerance
+	Largest                  tensor.Largest
 	Digest                   uint64 // of Got, as Digest gives it, from the very loads that were compared
 }
 
@@ -101,6 +102,7 @@ type expectation struct {
 	cap                float64
 	signBit            uint64
 	oneStep, isBool    uint32
+	either             uint64
 }
 
 func (e *expectation) setRules(t tensor.Type, tolerance tensor.Tolerance) {
@@ -113,6 +115,9 @@ func (e *expectation) setRules(t tensor.Type, tolerance tensor.Tolerance) {
 	}
 	if tolerance.OneStep {
 		e.oneStep = 1
+	}
+	if tolerance.Either {
+		e.either = 1
 	}
 	if t == tensor.Bool {
 		e.isBool = 1
@@ -129,6 +134,7 @@ type finding struct {
 	digest                            uint64
 	wrong, overCap, unusable, suspect count
 	excess                            float64
+	largest                           tensor.Largest
 }
 
 func (f finding) tally(elements int) tensor.Tally {
@@ -170,6 +176,7 @@ func (c *Context) Compare(pairs []Pair, key [32]byte) ([]Comparison, error) {
 		}
 		for i, f := range findings {
 			results[i] = newComparison(f.tally(int(got[i].count)).Conclude(batch[i].Got.Type, batch[i].Tolerance), f.digest)
+			results[i].Largest = f.largest
 		}
 		return nil
 	})

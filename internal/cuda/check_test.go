@@ -27,7 +27,7 @@ func encode(t tensor.Type, values ...float64) (data []byte) {
 	return data
 }
 
-var tolerances = []tensor.Tolerance{{}, {Rtol: 0.01}, {Atol: 0.5}, {Rtol: 1e-4, Atol: 1e-3}}
+var tolerances = []tensor.Tolerance{{}, {Rtol: 0.01}, {Atol: 0.5}, {Rtol: 1e-4, Atol: 1e-3}, {Rtol: 0.1, Atol: 0.1, Either: true}}
 
 func TestComparisonMatchesGo(t *testing.T) {
 	d := open(t)

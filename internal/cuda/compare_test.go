@@ -19,7 +19,7 @@ func TestEveryPairOfBytesComparesAsInGo(t *testing.T) {
 		got[i], want[i] = byte(i), byte(i>>8)
 	}
 	for _, element := range []tensor.Type{tensor.Float8E4M3, tensor.Float8E5M2, tensor.Int8, tensor.Uint8, tensor.Float4Pair, tensor.Bool} {
-		for _, tolerance := range []tensor.Tolerance{{OneStep: true}, {Rtol: 0.2, Atol: 1}, {Atol: 3, OneStep: true, Matched: 0.01, Cap: 30}} {
+		for _, tolerance := range []tensor.Tolerance{{OneStep: true}, {Rtol: 0.2, Atol: 1}, {Rtol: 0.2, Atol: 1, Either: true}, {Atol: 3, OneStep: true, Matched: 0.01, Cap: 30}} {
 			d.checkAgainstGo(element, got, want, tolerance)
 		}
 	}

@@ -151,6 +151,9 @@ func (c *Context) checkPair(pair Pair, got, want []byte) (uint64, error) {
 	if !results[0].agreesWith(onHost) {
 		return 0, fmt.Errorf("the GPU's comparison of %s disagrees with the host's: it finds %s, and should find %s", t, results[0].describe(), onHost.describe())
 	}
+	if largest := tensor.LargestErrors(got, want, t, pair.Tolerance); results[0].Largest != largest {
+		return 0, fmt.Errorf("the GPU finds %v as the largest errors of %s, and should find %v", results[0].Largest, t, largest)
+	}
 	return digests[0], nil
 }
 

@@ -15,12 +15,17 @@ type Binding struct {
 	Rtol  float64
 	Atol  *float64 // nil leaves it to the verifier
 	// These are as in tensor.Tolerance.
-	OneStep      bool
-	Matched, Cap float64
+	OneStep, Either bool
+	Matched, Cap    float64
+	// Tighten lets the verifier narrow the tolerance where a trivial answer would pass it.
+	Tighten bool
 }
 
 // Tolerance is the parts of a tolerance that a spec sets.
-type Tolerance struct{ Rtol, Atol, Matched, Cap *float64 }
+type Tolerance struct {
+	Rtol, Atol, Matched, Cap *float64
+	Either, Tighten          *bool
+}
 
 // Covers reports whether a tolerance that names no argument applies to outputs of type t.
 // Most are written for floats, and must not loosen the indices beside those, so other types need `rtol: 0`.
@@ -35,6 +40,7 @@ func (b *Binding) Tolerate(o Tolerance, t tensor.Type) {
 		return
 	}
 	b.Rtol, b.Atol, b.Cap = *cmp.Or(o.Rtol, new(t.DefaultRtol())), o.Atol, *cmp.Or(o.Cap, new(0.0))
+	b.Either, b.Tighten = *cmp.Or(o.Either, new(false)), *cmp.Or(o.Tighten, new(false))
 	b.OneStep = t.IsFloat8() && o.Rtol == nil
 }
 
@@ -45,5 +51,5 @@ func (b Binding) Tolerance(defaultAtol float64) tensor.Tolerance {
 		// That much would let small values be several steps off. Leave only the noise of the float32 that they were rounded from.
 		defaultAtol *= tensor.Float32.DefaultRtol() / b.Rtol
 	}
-	return tensor.Tolerance{Rtol: b.Rtol, Atol: *cmp.Or(b.Atol, &defaultAtol), OneStep: b.OneStep, Matched: b.Matched, Cap: b.Cap}
+	return tensor.Tolerance{Rtol: b.Rtol, Atol: *cmp.Or(b.Atol, &defaultAtol), OneStep: b.OneStep, Either: b.Either, Matched: b.Matched, Cap: b.Cap}
 }

@@ -45,6 +45,7 @@ const (
 	VerifierFailed  Reason = "verifier_failed"
 	Disturbed       Reason = "disturbed"
 	SpecRefused     Reason = "spec_refused"
+	Unsupported     Reason = "unsupported"
 )
 
 // Verdict returns the verdict that r belongs to.
@@ -149,14 +150,21 @@ type Stages struct {
 
 // Failure is what an agent needs to fix its code.
 type Failure struct {
-	Stage string  `json:"stage"`
-	Case  *string `json:"case"`
-	Log   *string `json:"log"`
-	Arg   *string `json:"arg"`
-	Index *int    `json:"index"` // into the flattened array
-	Got   *string `json:"got"`
-	Want  *string `json:"want"`
-	Limit *string `json:"limit"` // the spec's key that raises it
+	Stage  string  `json:"stage"`
+	Case   *string `json:"case"`
+	Log    *string `json:"log"`
+	Arg    *string `json:"arg"`
+	Index  *int    `json:"index"` // into the flattened array
+	Got    *string `json:"got"`
+	Want   *string `json:"want"`
+	Limit  *string `json:"limit"` // the spec's key that raises it
+	Errors         // of Arg, in the call that failed
+}
+
+// Errors is how far outputs were from the reference's, leaving out elements that are NaN or infinite.
+type Errors struct {
+	MaxAbs *float64 `json:"max_abs_error,omitempty"`
+	MaxRel *float64 `json:"max_rel_error,omitempty"` // over |want|, or over atol where that is more
 }
 
 // The stages that a Failure can name.
@@ -183,8 +191,11 @@ type Case struct {
 	OverheadNs     int64 `json:"overhead_ns"`     // an empty window
 	BilledExtraNs  int64 `json:"billed_extra_ns"` // added to each of the candidate's windows, for slow copies or merged calls
 	// DisturbedWindows counts those of the reference's that something else delayed, whose rounds were repeated.
-	DisturbedWindows int      `json:"disturbed_windows"`
-	Samples          []Sample `json:"samples"`
+	DisturbedWindows int `json:"disturbed_windows"`
+	Errors               // in a sample of the checked calls
+	// SOLScore is set only in what a command prints, from the times that its user gave.
+	SOLScore *float64 `json:"sol_score,omitempty"`
+	Samples  []Sample `json:"samples"`
 }
 
 // Sample is one round of one case.

@@ -58,14 +58,14 @@ func refuseDistances(n yamlfile.Node, arg declared) {
 	}
 }
 
-// RefuseElementRules refuses `matched` and `cap` anywhere in a spec whose output is not an array.
+// RefuseElementRules refuses all but `rtol` and `atol` anywhere in a spec whose output is not an array.
 func RefuseElementRules(root yamlfile.Map) {
 	written := []yamlfile.Node{root.Get("tolerance")}
 	for _, c := range slices.Concat(root.Get("cases").List(), root.Get("edge_cases").List()) {
 		written = append(written, c.Map().Get("tolerance"))
 	}
 	for _, n := range written {
-		for _, key := range []string{"matched", "cap"} {
+		for _, key := range []string{"matched", "cap", "either", "tighten"} {
 			if rule := n.Map().Get(key); rule.Present() {
 				rule.Failf("use `rtol` and `atol`, or a `verifier` for a rule of your own", "applies to arrays, and not to a program's output")
 			}
@@ -75,7 +75,7 @@ func RefuseElementRules(root yamlfile.Map) {
 
 // overridden returns t with the parts that n sets replaced.
 func overridden(t problem.Tolerance, n yamlfile.Node) problem.Tolerance {
-	m := n.Fields("rtol", "atol", "matched", "cap")
+	m := n.Fields("rtol", "atol", "matched", "cap", "either", "tighten")
 	if rtol := m.Get("rtol"); rtol.Present() {
 		t.Rtol = new(rtol.NonNegative(0))
 	}
@@ -93,6 +93,12 @@ func overridden(t problem.Tolerance, n yamlfile.Node) problem.Tolerance {
 		if *t.Cap == 0 {
 			limit.Failf("for an exact match, write `tolerance: {rtol: 0, atol: 0}`", "must be above 0")
 		}
+	}
+	if either := m.Get("either"); either.Present() {
+		t.Either = new(either.Bool(false))
+	}
+	if tighten := m.Get("tighten"); tighten.Present() {
+		t.Tighten = new(tighten.Bool(false))
 	}
 	return t
 }

@@ -55,10 +55,11 @@ func firstTooFar(got, want []byte, t Type, tol Tolerance) int {
 
 func firstMismatch[T float32 | float64](got, want []T, tol Tolerance, vector func(got, want []T, rtol, atol float64) int) int {
 	want, first := want[:len(got)], -1
-	inBlocks(len(got), func(from int) int { return vector(got[from:], want[from:], tol.Rtol, tol.Atol) }, func(from, to int) bool {
+	rtol, atol := tol.quick()
+	inBlocks(len(got), func(from int) int { return vector(got[from:], want[from:], rtol, atol) }, func(from, to int) bool {
 		for i := from; i < to; i++ {
 			// The strict test settles nearly every element, and no NaN or infinity meets it.
-			if g, w := float64(got[i]), float64(want[i]); !(math.Abs(g-w)-tol.Rtol*math.Abs(w) < tol.Atol) && !tol.allows(floatError(g, w)) {
+			if g, w := float64(got[i]), float64(want[i]); !(math.Abs(g-w)-rtol*math.Abs(w) < atol) && !tol.allows(floatError(g, w)) {
 				first = i
 				return false
 			}

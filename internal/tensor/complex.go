@@ -47,12 +47,13 @@ func complexError(got, want complex128) (err, magnitude float64) {
 }
 
 func firstComplexMismatch[T complex64 | complex128](got, want []T, tol Tolerance) int {
+	rtol, atol := tol.quick()
 	for i := range got {
 		g, w := complex128(got[i]), complex128(want[i])
 		// These bounds on the two moduli settle nearly every element, and no NaN or infinity meets them.
 		mostError := math.Abs(real(g-w)) + math.Abs(imag(g-w))
 		leastMagnitude := math.Abs(real(w))/2 + math.Abs(imag(w))/2
-		if !(mostError-tol.Rtol*leastMagnitude < tol.Atol) && !tol.allows(complexError(g, w)) {
+		if !(mostError-rtol*leastMagnitude < atol) && !tol.allows(complexError(g, w)) {
 			return i
 		}
 	}

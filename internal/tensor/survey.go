@@ -63,7 +63,7 @@ func tallyOf(got, want []byte, t Type, tol Tolerance) Tally {
 				continue
 			}
 			tally.Wrong.add(i)
-			tally.Excess = max(tally.Excess, err/(unit.Atol+unit.Rtol*magnitude))
+			tally.Excess = max(tally.Excess, err/unit.bound(magnitude))
 			switch {
 			case t.isUnusable(got, i):
 				tally.Unusable.add(i)

@@ -7,6 +7,8 @@ type Tolerance struct {
 	// An element passes if |got - want| <= Atol + Rtol*|want|.
 	Rtol float64 `json:"rtol"`
 	Atol float64 `json:"atol"`
+	// Either has an element pass only if its error is within Atol alone, or within Rtol*|want| alone.
+	Either bool `json:"either,omitempty"`
 	// OneStep is for float8. An element then passes if it is within Atol or one rounding step, and Rtol
 	// only tells how wide a step can be. No Rtol could do that: one step up from 1 is as far as two down.
 	OneStep bool `json:"one_step,omitempty"`
@@ -50,7 +52,26 @@ func (tol Tolerance) allows(err, magnitude float64) bool {
 	if tol.OneStep {
 		return err <= tol.Atol
 	}
-	return err == 0 || isFinite(err) && err <= tol.Atol+tol.Rtol*magnitude
+	return err == 0 || isFinite(err) && err <= tol.bound(magnitude)
+}
+
+// bound returns the largest error that passes, in an element of some magnitude.
+func (tol Tolerance) bound(magnitude float64) float64 {
+	if tol.Either && tol.Rtol*magnitude > tol.Atol {
+		return tol.Rtol * magnitude
+	}
+	if tol.Either {
+		return tol.Atol
+	}
+	return tol.Atol + tol.Rtol*magnitude
+}
+
+// quick returns two parts whose sum is never more than bound. The fast comparisons can only add them.
+func (tol Tolerance) quick() (rtol, atol float64) {
+	if tol.Either {
+		return tol.Rtol / 2, tol.Atol / 2
+	}
+	return tol.Rtol, tol.Atol
 }
 
 // Unit returns the tolerance in whose multiples a Tally measures its Excess.
@@ -58,7 +79,7 @@ func (tol Tolerance) Unit() Tolerance {
 	if tol.Atol == 0 {
 		return Tolerance{Atol: 1}
 	}
-	return Tolerance{Rtol: tol.Rtol, Atol: tol.Atol}
+	return Tolerance{Rtol: tol.Rtol, Atol: tol.Atol, Either: tol.Either}
 }
 
 func isFinite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }

@@ -61,7 +61,7 @@ func (w *window) explain(m *mismatch) error {
 		return err
 	}
 	return &Fault{Side: problem.Candidate, Reason: report.WrongOutput, Message: w.phrase(m, d),
-		Failure: report.Failure{Arg: &m.arg.name, Index: &m.index, Got: &d.got, Want: &d.want}}
+		Failure: report.Failure{Arg: &m.arg.name, Index: &m.index, Got: &d.got, Want: &d.want, Errors: d.errors}}
 }
 
 func (w *window) phrase(m *mismatch, d difference) string {

@@ -205,6 +205,7 @@ func (m *deviceMemory) describe(found *mismatch, poison byte) (difference, error
 	return difference{
 		got: arg.codec.format(got, 0), want: arg.codec.format(want, 0), poisoned: isFilled(got, poison),
 		summary: summarizeElements(comparisons[0].Findings(), arg.elements(), arg.tolerance), enough: comparisons[0].Enough,
+		errors: reportErrors(comparisons[0].Largest),
 	}, err
 }
 

@@ -26,7 +26,7 @@ func TestSealedTimingIsExact(t *testing.T) {
 	equal(t, "lower bound", *result.Estimate.Low, *estimate.Low)
 	want := []report.Case{{
 		Name: "n=100", ReferenceNs: 1e6, CandidateNs: 5e5, Estimate: estimate,
-		ReferenceCalls: 6, CandidateCalls: 6, CheckedCalls: 90, OverheadNs: 20e3,
+		ReferenceCalls: 6, CandidateCalls: 6, CheckedCalls: 90, OverheadNs: 20e3, Errors: reportErrors(tensor.Largest{}),
 		Samples: slices.Repeat([]report.Sample{{ReferenceNs: 1e6, CandidateNs: 5e5}}, 15),
 	}}
 	if !reflect.DeepEqual(result.Cases, want) {

@@ -144,6 +144,7 @@ func (g *fakeGPU) Compare(pairs []cuda.Pair, key [32]byte) (all []cuda.Compariso
 	for _, p := range pairs {
 		got, want := g.gather(p.Got), g.gather(p.Want)
 		c := cuda.Comparison{First: tensor.FirstMismatch(got, want, p.Got.Type, p.Tolerance), Digest: g.digest(p.Got, key)}
+		c.Largest = tensor.LargestErrors(got, want, p.Got.Type, p.Tolerance)
 		if c.First >= 0 {
 			found := tensor.Examine(got, want, p.Got.Type, p.Tolerance)
 			c.Wrong, c.OverCap, c.Unusable, c.Enough = found.Wrong, found.OverCap, found.Unusable, found.Enough

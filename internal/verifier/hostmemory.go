@@ -94,6 +94,9 @@ func (m *hostMemory) describe(found *mismatch, poison byte) (difference, error) 
 		d.poisoned = isFilled(got[index*size:][:size], poison)
 	}
 	d.summary, d.enough = arg.codec.summarize(got, want, index, arg.tolerance)
+	if isArray(arg) {
+		d.errors = reportErrors(tensor.LargestErrors(got, want, arg.elementType, arg.tolerance))
+	}
 	return d, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/tensor"
 )
 
@@ -20,6 +21,8 @@ type memory interface {
 
 	// firstMismatch returns nil if every pair is within its argument's tolerance.
 	firstMismatch(iter.Seq[pair]) (*mismatch, error)
+	// largestErrors takes only arrays.
+	largestErrors(iter.Seq[pair]) (tensor.Largest, error)
 	describe(m *mismatch, poison byte) (difference, error)
 	// overrun returns an argument whose padding a side has written in its first n slots, or nil.
 	overrun(w *window, side problem.Side, n int) (*argument, error)
@@ -71,5 +74,6 @@ type difference struct {
 	got, want string
 	poisoned  bool // the element still holds the poison
 	summary   string
+	errors    report.Errors
 	enough    *tensor.Tolerance // would have passed every element, or is nil
 }

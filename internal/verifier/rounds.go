@@ -123,7 +123,7 @@ func (e *evaluation) addRounds(total int, label string) error {
 			err := e.runRound(c, repeatsPerRound*total, trial{
 				testCase: c.formOf(number), seed: e.seed.Derive(label, c.testCase.index, number),
 				calls: c.calls, leader: problem.Side(draws[i][number-done] % 2), limit: e.server.windowLimit,
-				sample: max(leastPerRound, affordable), rulings: leastPerRound,
+				sample: max(leastPerRound, affordable), rulings: leastPerRound, errors: &c.errors,
 			})
 			if err != nil {
 				return err

@@ -33,7 +33,7 @@ func (s *server) testCases() error {
 	}
 	if !s.problem.AllowTrivial {
 		for _, c := range s.timedCases() {
-			if err := s.checkTrivial(c); err != nil {
+			if err := s.checkTrivialOrTighten(c); err != nil {
 				return err
 			}
 			if err := s.checkRedrawn(c); err != nil {

@@ -26,6 +26,7 @@ type timedCase struct {
 	rounds      []round
 	steadyExtra time.Duration // as the level gives it for the rounds
 	checked     int           // of the candidate's calls in the rounds
+	errors      errorWatch
 
 	noise      noise
 	repeated   int     // rounds that were disturbed, and thrown away
@@ -145,6 +146,7 @@ func (c *timedCase) report(rank int) report.Case {
 		BilledExtraNs:  int64(c.extra()),
 
 		DisturbedWindows: c.repeated,
+		Errors:           c.errors.report(),
 	}
 	reference := c.callTimes(problem.Reference)
 	for i, candidate := range c.callTimes(problem.Candidate) {

@@ -24,6 +24,7 @@ type trial struct {
 	sample int
 	// rulings is how many calls a checker rules on.
 	rulings int
+	errors  *errorWatch
 }
 
 // runTrial returns the times, and how many of the candidate's calls were checked.
@@ -82,6 +83,9 @@ func (t trial) checkOutputs(w *window, common, further selection) (checked int, 
 		if err := w.computeExpected(common, t.limit); err != nil {
 			return 0, err
 		}
+	}
+	if err := t.errors.add(w, common); err != nil {
+		return 0, err
 	}
 	checked, err = w.compare(common, t.rulings)
 	if err != nil || further.n == 0 {

@@ -65,7 +65,7 @@ KERNEL compare(struct compare_args args) {
     u32 which = array_of_tile(args.got, (u32)args.count, tile);
     const struct array a = args.got[which];
     const struct expectation e = args.want[which];
-    struct comparison found = {0, {0, 0}, {0, 0}, {0, 0}, {0, 0}, 0};
+    struct comparison found = {0, {0, 0}, {0, 0}, {0, 0}, {0, 0}, 0, 0, 0};
     FOR_CHUNKS(index, &a, tile) {
         chunk got = load_chunk(&a, index);
         chunk want = load_chunk(&e.array, index);
@@ -81,4 +81,6 @@ KERNEL compare(struct compare_args args) {
     warp_count(&result->unusable, found.unusable);
     warp_count(&result->suspect, found.suspect);
     warp_max(&result->excess, found.excess);
+    warp_max(&result->largest_abs, found.largest_abs);
+    warp_max(&result->largest_rel, found.largest_rel);
 }

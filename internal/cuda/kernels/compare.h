@@ -14,6 +14,7 @@ struct expectation {
     double cap;            /* or 0 */
     u64 sign_bit;          /* of a signed integer, or 0 */
     u32 one_step, is_bool;
+    u64 either; /* the greater part of a tolerance is the bound, and not their sum */
 };
 
 struct count {
@@ -26,6 +27,7 @@ struct comparison {
     u64 digest;
     struct count wrong, over_cap, unusable, suspect;
     u64 excess; /* the bits of a double that is not negative, which sort as it does */
+    u64 largest_abs, largest_rel; /* likewise */
 };
 
 INLINE void count_if(bool condition, struct count *count, u64 index) {
@@ -66,11 +68,25 @@ INLINE struct difference float_difference(struct number got, struct number want)
 /* This takes the codes of two finite float8 values. The two zeros are one value. */
 INLINE bool are_neighbours(u64 a, u64 b) { return (a ^ b) & 0x80 ? (a & 0x7f) + (b & 0x7f) <= 1 : distance_between(a, b) <= 1; }
 
+INLINE double bound(const struct expectation *e, struct tolerance t, double magnitude) {
+    double relative = t.rtol * magnitude;
+    if (e->either) return relative > t.atol ? relative : t.atol;
+    return t.atol + relative;
+}
+
+/* As tensor.Largest has them. */
+INLINE void note_error(struct comparison *found, const struct expectation *e, struct difference d) {
+    if (d.error == 0 || !is_finite(d.error)) return;
+    double relative = d.error / (d.magnitude < e->tolerance.atol ? e->tolerance.atol : d.magnitude);
+    found->largest_abs = greatest(found->largest_abs, bits_of_double(d.error));
+    if (is_finite(relative)) found->largest_rel = greatest(found->largest_rel, bits_of_double(relative));
+}
+
 INLINE bool passes(const struct expectation *e, struct difference d, chunk got, chunk want) {
     if (d.error == 0) return true;
     if (!is_finite(d.error)) return false;
     if (e->one_step) return d.error <= e->tolerance.atol || are_neighbours(got.low, want.low);
-    return d.error <= e->tolerance.atol + e->tolerance.rtol * d.magnitude;
+    return d.error <= bound(e, e->tolerance, d.magnitude);
 }
 
 /* The bytes 0x7a and 0xfa are those of tensor.Poisons that are not NaN. */
@@ -87,10 +103,11 @@ INLINE void compare_element(struct comparison *found, const struct expectation *
     u32 format = e->array.format;
     struct difference d =
         format == INTEGER ? integer_difference(e->sign_bit, got.low, want.low) : float_difference(number_of(format, got), number_of(format, want));
+    note_error(found, e, d);
     bool is_over_cap = e->cap > 0 && d.error > e->cap;
     if (!is_over_cap && passes(e, d, got, want)) return;
 
-    double excess = d.error / (e->unit.atol + e->unit.rtol * d.magnitude);
+    double excess = d.error / bound(e, e->unit, d.magnitude);
     found->excess = greatest(found->excess, is_finite(excess) ? bits_of_double(excess) : INFINITY_BITS);
     bool is_poisoned = is_poison(&e->array, got);
     bool is_unusable = !d.got_finite || (e->is_bool && got.low > 1) || (is_poisoned && e->array.size_bits >= 2);
