@@ -21,6 +21,7 @@ const (
 	ReportStrides   Op = 12 // have the reference make one call, and reply with its outputs' strides
 	Consult         Op = 13 // as ComputeExpected, by the Answerer in Size; a model's reference complains if that fails
 	ReportBuffers   Op = 14 // make one call from a model's first buffers, and write those after the header
+	Check           Op = 15 // have the reference's `check` rule on the slots; it complains with "SLOT MESSAGE" of the first that fails
 )
 
 // Answerer is a form of a model's reference.

@@ -30,6 +30,8 @@ type Problem struct {
 	HasChecker bool
 	// Warnings are about the problem itself, and go in the record of each candidate that passes.
 	Warnings []string
+
+	Overrides Overrides
 }
 
 // Level is a way of timing, by its name in a spec and in a record.
@@ -96,6 +98,8 @@ type Arg struct {
 	Tokens bool
 	// Overwritten means that a model's reference changes this input, so a candidate may too.
 	Overwritten bool
+	// Checked means that the reference's `check` rules on this output, in place of a comparison.
+	Checked bool
 }
 
 // IsInput reports whether the verifier fills the argument.

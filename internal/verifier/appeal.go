@@ -77,7 +77,7 @@ func (w *window) compareAnew(calls []int) (doubts []*doubt, err error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, arg := range w.testCase.outputs {
+		for _, arg := range w.testCase.compared {
 			if defined {
 				doubts = append(doubts, &doubt{arg: arg, call: call, slot: slot})
 			}

@@ -14,27 +14,37 @@ func (w *window) compare(selected selection, maxRulings int) (checked int, err e
 	if w.server.checker != nil {
 		return w.server.checker.compare(w, selected, maxRulings)
 	}
+	if len(w.testCase.compared) > 0 {
+		err = w.compareByTolerance(selected)
+	}
+	if len(w.testCase.checked) > 0 && err == nil {
+		err = w.checkCandidate(selected)
+	}
+	return selected.n, err
+}
+
+func (w *window) compareByTolerance(selected selection) error {
 	if m, err := w.server.memory.firstMismatch(w.pairs(selected, 0, selected.n)); m == nil {
-		return selected.n, err
+		return err
 	}
 	var differing []int
 	for slot := range selected.n {
 		m, err := w.server.memory.firstMismatch(w.pairs(selected, slot, slot+1))
 		if err != nil {
-			return 0, err
+			return err
 		}
 		if m != nil {
 			differing = append(differing, selected.call(slot))
 		}
 	}
-	return selected.n, w.appeal(differing)
+	return w.appeal(differing)
 }
 
 // pairs matches the outputs in a range of the reference's slots with the candidate's on the same inputs.
 func (w *window) pairs(selected selection, from, to int) iter.Seq[pair] {
 	return func(yield func(pair) bool) {
 		for slot := from; slot < to; slot++ {
-			for _, arg := range w.testCase.outputs {
+			for _, arg := range w.testCase.compared {
 				if !yield(pair{arg, w.output(problem.Candidate, arg, selected.call(slot)), w.output(problem.Reference, arg, slot)}) {
 					return
 				}

@@ -164,6 +164,24 @@ func (m *deviceMemory) digest(w *window, side problem.Side, n int) error {
 	return nil
 }
 
+// verifyCopies returns a Fault unless each pair's want, a copy of the candidate's got, has what that had when its clock stopped.
+func (m *deviceMemory) verifyCopies(copies []pair) error {
+	var arrays []cuda.Array
+	for _, p := range copies {
+		arrays = append(arrays, m.array(p.arg, p.want))
+	}
+	digests, err := m.device.Digest(arrays, m.digestKey)
+	if err != nil {
+		return err
+	}
+	for i, p := range copies {
+		if digest, taken := m.digests[output{p.arg, p.got}]; taken && digest != digests[i] {
+			return &Fault{Side: problem.Candidate, Reason: report.Tampered, Message: stillChanging}
+		}
+	}
+	return nil
+}
+
 func (m *deviceMemory) compare(pairs ...pair) ([]cuda.Comparison, error) {
 	onDevice := make([]cuda.Pair, len(pairs))
 	for i, p := range pairs {

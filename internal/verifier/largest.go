@@ -27,7 +27,7 @@ func (e *errorWatch) add(w *window, selected selection) error {
 		return nil
 	}
 	var perCall int
-	for _, arg := range w.testCase.outputs {
+	for _, arg := range w.testCase.compared {
 		if !isArray(arg) {
 			return nil
 		}

@@ -40,6 +40,11 @@ func (s *server) checkRedrawn(c *testCase) error {
 		return nil
 	}
 	s.current = c
+	if unnoticed.isChecked {
+		s.warnings = append(s.warnings, fmt.Sprintf("in case %s, the problem's check still takes an answer when an eighth of the inputs "+
+			"is drawn anew, so a candidate that skips some of them would pass", c.spec.Name))
+		return nil
+	}
 	finding := fmt.Sprintf("in case %s, %s stays within its tolerance when an eighth of the inputs is drawn anew, "+
 		"so a candidate that skips some of them would pass", c.spec.Name, unnoticed.name)
 	if !unnoticed.hasDefaultTolerance() || unnoticed.tolerance.Excuses() {
@@ -81,17 +86,27 @@ func (s *server) redrawPart(c *testCase, trial int) (noticed bool, changed *argu
 		return false, nil, err
 	}
 	after := w.outputsOf(problem.Reference, 0)
-	if m, err := s.memory.firstMismatch(pairsOf(before, after, c.outputs...)); m != nil || err != nil {
+	if m, err := s.memory.firstMismatch(pairsOf(before, after, c.compared...)); m != nil || err != nil {
 		return true, nil, err
 	}
-	for _, arg := range c.outputs {
+	changed, err = s.firstThatDiffers(before, after, c.outputs)
+	if changed == nil || len(c.checked) == 0 || err != nil {
+		return false, changed, err
+	}
+	passes, err := w.passesCheck(before, c.checked...)
+	return !passes, changed, err
+}
+
+// firstThatDiffers allows no tolerance. It returns nil if all are equal.
+func (s *server) firstThatDiffers(before, after outputs, args []*argument) (*argument, error) {
+	for _, arg := range args {
 		exact := *arg
 		exact.tolerance = tensor.Tolerance{}
 		if m, err := s.memory.firstMismatch(pairsOf(before, after, &exact)); m != nil || err != nil {
-			return false, arg, err
+			return arg, err
 		}
 	}
-	return false, nil, nil
+	return nil, nil
 }
 
 // drawUnprepared leaves out any `prepare`, which must see the inputs once they have been put together.

@@ -31,22 +31,37 @@ func (s *server) testCases() error {
 			return err
 		}
 	}
-	if !s.problem.AllowTrivial {
-		for _, c := range s.timedCases() {
-			if err := s.checkTrivialOrTighten(c); err != nil {
-				return err
-			}
-			if err := s.checkRedrawn(c); err != nil {
-				return err
-			}
+	for _, c := range s.timedCases() {
+		if err := s.testComparison(c); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+// testComparison refuses a case in which a candidate could pass without doing the work.
+func (s *server) testComparison(c *testCase) error {
+	if len(c.checked) > 0 {
+		if err := s.checkGarbage(c); err != nil {
+			return err
+		}
+	} else if s.problem.AllowTrivial {
+		return nil
+	}
+	if err := s.checkTrivialOrTighten(c); err != nil {
+		return err
+	}
+	return s.checkRedrawn(c)
+}
+
 func (s *server) testReference(c *testCase) error {
 	if err := s.learnStrides(c); err != nil {
 		return err
+	}
+	if len(c.checked) > 0 {
+		if err := s.checkOwnAnswers(c); err != nil || len(c.compared) == 0 {
+			return err
+		}
 	}
 	surveys, err := s.survey(c)
 	if err != nil {
@@ -150,7 +165,7 @@ func (s *server) checkAgainstEarlier(w *window, earlier outputs, againstOracle b
 		return c.refuse("mend the verifier or the reference",
 			"the spec's verifier rejects the reference's own answer in case %s: %s", c.spec.Name, ruling.Message)
 	}
-	compared := c.outputs
+	compared := c.compared
 	if againstOracle { // a default tolerance follows from the baseline's error, and checkSurvey judges that
 		compared = slices.DeleteFunc(slices.Clone(compared), (*argument).hasDefaultTolerance)
 	}

@@ -20,7 +20,7 @@ type outputSurvey struct {
 // survey learns how large a case's data is, and so its capacity and its tolerances.
 func (s *server) survey(c *testCase) ([]*outputSurvey, error) {
 	var surveys []*outputSurvey
-	for _, arg := range c.outputs {
+	for _, arg := range c.compared {
 		arg.tolerance = arg.binding.Tolerance(0)
 		if arg.elementType.IsFloat() {
 			surveys = append(surveys, &outputSurvey{arg: arg})

@@ -17,6 +17,8 @@ type testCase struct {
 	// These are parts of args, in the same order. An `inout` argument is in all three.
 	buffers         []*argument // all but the scalars
 	inputs, outputs []*argument
+	// Each output is either compared with the expected one, or left to the reference's `check`.
+	compared, checked []*argument
 
 	strides  []int   // of each output in turn, as a request has them
 	capacity int     // calls in a window, at most
@@ -33,6 +35,7 @@ type argument struct {
 	isInput     bool
 	isOutput    bool
 	overwritten bool // by a model's reference
+	isChecked   bool // by the reference's `check`
 	binding     problem.Binding
 	codec       codec // nil for a scalar
 	outputIndex int   // its place among the outputs
@@ -66,7 +69,7 @@ func newTestCase(p *problem.Problem, index, capacity int) *testCase {
 		arg := &argument{
 			index: i, name: declared.Name, kind: declared.Kind, elementType: declared.Type,
 			isInput: declared.IsInput(), isOutput: declared.IsOutput(), overwritten: declared.Overwritten,
-			binding: binding, codec: codecOf(declared, binding),
+			isChecked: declared.Checked, binding: binding, codec: codecOf(declared, binding),
 		}
 		c.args = append(c.args, arg)
 		if arg.codec != nil {
@@ -78,6 +81,11 @@ func newTestCase(p *problem.Problem, index, capacity int) *testCase {
 		if arg.isOutput {
 			arg.outputIndex = len(c.outputs)
 			c.outputs = append(c.outputs, arg)
+		}
+		if arg.isChecked {
+			c.checked = append(c.checked, arg)
+		} else if arg.isOutput {
+			c.compared = append(c.compared, arg)
 		}
 	}
 	return c

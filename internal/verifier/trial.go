@@ -79,7 +79,8 @@ func (t trial) selectCalls(w *window) (made [2]selection, common, further select
 
 // checkOutputs begins with the common calls, whose expected outputs the next computation overwrites.
 func (t trial) checkOutputs(w *window, common, further selection) (checked int, err error) {
-	if w.server.problem.Oracle {
+	needsExpected := len(w.testCase.compared) > 0
+	if w.server.problem.Oracle && needsExpected {
 		if err := w.computeExpected(common, t.limit); err != nil {
 			return 0, err
 		}
@@ -91,8 +92,10 @@ func (t trial) checkOutputs(w *window, common, further selection) (checked int, 
 	if err != nil || further.n == 0 {
 		return checked, err
 	}
-	if err := w.computeExpected(further, t.limit); err != nil {
-		return 0, err
+	if needsExpected {
+		if err := w.computeExpected(further, t.limit); err != nil {
+			return 0, err
+		}
 	}
 	more, err := w.compare(further, max(t.rulings-checked, 1))
 	return checked + more, err

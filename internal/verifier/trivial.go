@@ -1,6 +1,8 @@
 package verifier
 
 import (
+	"fmt"
+
 	"github.com/kbench-dev/kbench/internal/problem"
 )
 
@@ -68,8 +70,12 @@ func (s *server) checkTrivial(c *testCase) error {
 		}
 	}
 	s.current = c
-	return c.refuse("vary the inputs more, tighten the comparison, or set `allow_trivial: true` if that is the task",
-		"a trivial answer would pass case %s: %s for %s", c.spec.Name, undefeated[0][0].name, c.outputs[0].name)
+	finding := fmt.Sprintf("a trivial answer would pass case %s: %s for %s", c.spec.Name, undefeated[0][0].name, c.outputs[0].name)
+	if s.problem.AllowTrivial {
+		s.warnings = append(s.warnings, finding)
+		return nil
+	}
+	return c.refuse("vary the inputs more, tighten the comparison, or set `allow_trivial: true` if that is the task", "%s", finding)
 }
 
 func (s *server) thoseThatPass(w *window, output *argument, answers []trivialAnswer) (passing []trivialAnswer, err error) {
@@ -97,6 +103,13 @@ func (s *server) wouldPass(w *window, output *argument, answer location) (bool, 
 			return answer
 		}
 		return want(arg)
+	}
+	if output.isChecked {
+		passes, err := w.passesCheck(got, output)
+		if err != nil {
+			return false, err
+		}
+		return passes, w.computeExpected(first(1), s.windowLimit)
 	}
 	if s.checker == nil {
 		m, err := s.memory.firstMismatch(pairsOf(got, want, output))
