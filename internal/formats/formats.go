@@ -39,5 +39,9 @@ func Open(path string, o Options) (Loaded, error) {
 		return Loaded{}, fault.Usage("remove it", "--workloads applies only to a SOL-ExecBench or FlashInfer-Bench definition")
 	}
 	s, err := spec.Load(path, builtin.Languages)
+	if err != nil {
+		return Loaded{}, err
+	}
+	s, err = s.With(o.Device, o.Cases)
 	return Loaded{Spec: s}, err
 }

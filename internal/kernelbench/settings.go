@@ -163,6 +163,9 @@ func (p Problem) Spec(settings Settings) (*spec.Spec, error) {
 	// The comment makes the size part of the spec's hash.
 	text := fmt.Appendf(nil, "%s # shrunk to %d", keys, settings.ShrinkTo)
 	s, err := spec.Parse(p.File, text, spec.Languages{torch})
+	if err == nil && keys["device"] == quoted(spec.CPU) {
+		return s.With(spec.CPU, "") // so that samples may name "cuda"
+	}
 	if err == nil {
 		return s, nil
 	}

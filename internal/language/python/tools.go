@@ -20,6 +20,10 @@ var (
 	wantsHeaders = regexp.MustCompile(`Python\.h: No such file|'Python\.h' file not found`)
 )
 
+// wantsGPU is what they say when code reaches for a GPU that is not there.
+var wantsGPU = regexp.MustCompile(`no NVIDIA driver|not compiled with CUDA|not linked with support for cuda|without ATen_cuda|` +
+	`\b0 active drivers|dummy base class|from the 'CUDA' backend`)
+
 // MissingTool knows those of load_inline, Triton and torch.compile.
 func (Torch) MissingTool(s *spec.Spec, tools language.Toolbox, log string) error {
 	const needs = "it compiles code, and tasks have no %s"
@@ -28,6 +32,8 @@ func (Torch) MissingTool(s *spec.Spec, tools language.Toolbox, log string) error
 		return err != nil
 	}
 	switch {
+	case s.Problem.Overrides.Moved && !s.Problem.GPU && (wantsNVCC.MatchString(log) || wantsGPU.MatchString(log)):
+		return fault.Host("run it on a GPU, without --device cpu", "it needs CUDA itself, for which a CPU cannot stand in")
 	case wantsNinja.MatchString(log) && tools.Lookup("ninja") == "":
 		return fault.Host("install ninja beside PyTorch, or run `sudo apt-get install ninja-build`", needs, "ninja")
 	case wantsNVCC.MatchString(log) && s.Problem.GPU && lacks(language.NVCC): // without a GPU, nvcc would not help

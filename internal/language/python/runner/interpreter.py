@@ -11,8 +11,20 @@ from typing import Any
 import problem
 
 
+def replace_cuda(sources: list[pathlib.Path]) -> None:
+    """Code that compiles CUDA cannot take its path for a GPU here. It is told the truth, in case it has another."""
+    if os.environ.get("KBENCH_CUDA_ON_CPU") != "1" or not problem.mentions("cuda", sources):
+        return
+    import nocuda
+
+    nocuda.redirect()
+    if not problem.mentions("cuda_sources", sources):
+        nocuda.pretend()
+
+
 def allow_autotuning(sources: list[pathlib.Path]) -> None:
     """Triton can time a configuration only on a GPU. Here they all tie, so it takes the first that is not pruned."""
+    replace_cuda(sources)
     is_interpreted = os.environ.get("TRITON_INTERPRET") == "1"
     if not is_interpreted or not problem.mentions("autotune", sources) or not importlib.util.find_spec("triton"):
         return
