@@ -42,6 +42,7 @@ func newRun() *cobra.Command {
 		RunE: withServer(runBatch),
 	}
 	addBuildFlags(cmd)
+	addOverrideFlags(cmd)
 	addServerFlags(cmd)
 	addWhichServerFlag(cmd)
 	addFormatFlag(cmd, report.Formats)
@@ -160,6 +161,7 @@ func newBuild() *cobra.Command {
 		}),
 	}
 	addBuildFlags(cmd)
+	addOverrideFlags(cmd)
 	addServerFlags(cmd)
 	addWhichServerFlag(cmd)
 	addFormatFlag(cmd, report.PlainFormats)
@@ -193,6 +195,7 @@ func newCheck() *cobra.Command {
 		}),
 	}
 	addBuildFlags(cmd)
+	addOverrideFlags(cmd)
 	addServerFlags(cmd)
 	addWhichServerFlag(cmd)
 	addFormatFlag(cmd, report.PlainFormats)

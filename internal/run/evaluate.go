@@ -206,7 +206,7 @@ func newRecord(s *spec.Spec, specHash, runtime string, source candidate.Source) 
 		Schema: report.Schema, Spec: report.Valid(s.Name), SpecSHA256: specHash, Candidate: report.Valid(source.Path),
 		MinSpeedup: s.Problem.MinSpeedup, Timing: string(s.Problem.Level), Runtime: runtime,
 	}
-	r.Warn(s.Problem.Caveat())
+	r.Warn(s.Problem.Caveats()...)
 	if source.SHA256 != "" {
 		r.SourceSHA256 = new(source.SHA256)
 	}

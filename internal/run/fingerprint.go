@@ -38,8 +38,12 @@ func (p *Problem) takeFingerprint(ctx context.Context) (report.Fingerprint, erro
 	rules := p.terms.Policy
 	rules.Name, rules.Description, rules.Text, rules.Secrets = "", "", nil, nil
 
+	asked := hashOf(p.specHash, named)
+	if overrides := p.spec.Problem.Overrides; overrides.Moved || overrides.Cases != "" { // shards that differ in these cannot be merged
+		asked = hashOf(asked, overrides)
+	}
 	return report.NewFingerprint(
-		hashOf(p.specHash, named),
+		asked,
 		hashOf(p.specHash, named, others, p.spec.Problem, p.spec.Checker.Command, checkerImage, p.plan, commands,
 			rules, p.terms.Base, p.terms.Request.Vars, p.toolchain, p.hardware(), p.service.options.Version),
 	), nil

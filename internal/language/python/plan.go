@@ -65,6 +65,9 @@ func (p planner) env(side problem.Side) ([]string, error) {
 		"KMP_AFFINITY=disabled",  // OpenMP's probing of the CPUs fails under older gVisor
 		"KMP_INIT_AT_FORK=false", // or it aborts in a forked child, for want of that probing
 	}
+	if p.spec.Problem.Overrides.CUDAOnCPU {
+		env = append(env, "KBENCH_CUDA_ON_CPU=1")
+	}
 	if !p.spec.Problem.GPU {
 		return append(env, "TRITON_INTERPRET=1"), nil
 	}
@@ -192,6 +195,9 @@ func (p planner) worker(side problem.Side, env []string) language.Worker {
 		w.Warnings = map[string]string{
 			"is compiling in the warm-up": "it compiled an extension during the warm-up, while the timed hardware was leased",
 			language.SlowPatches:          language.SlowPatchesWarning,
+		}
+		if o := p.spec.Problem.Overrides; o.CUDAOnCPU && !o.Moved { // a problem that was moved says so in every record
+			w.Warnings[`the CPU stands in for "cuda"`] = `--device cpu gave it the CPU in place of "cuda"`
 		}
 	} else if p.keys.compile {
 		w.KeptDir, w.KeptEnv = compiledDir, []string{"TORCHINDUCTOR_CACHE_DIR=" + compiledDir}
