@@ -17,7 +17,12 @@ func (s *Service) Check(ctx context.Context, evalSpec *spec.Spec) (report.Record
 		return report.Record{}, err
 	}
 	defer p.Close()
-	if err := p.Wait(); err != nil {
+	return p.Check(ctx)
+}
+
+// Check waits for the test of the spec, and times the reference against a copy of itself. It must return before Close.
+func (p *Problem) Check(ctx context.Context) (report.Record, error) {
+	if err := p.Await(ctx); err != nil {
 		return report.Record{}, err
 	}
 	if p.broken != nil {
@@ -25,7 +30,7 @@ func (s *Service) Check(ctx context.Context, evalSpec *spec.Spec) (report.Record
 	}
 	r := newRecord(p.spec, p.specHash, p.terms.Policy.Runtime, p.reference)
 	r.Candidate, r.Compiled = report.Valid(p.spec.Reference), new(true)
-	at, control := s.schedule.join(p), p.target.Control("timing "+r.Candidate)
+	at, control := p.service.schedule.join(p), p.target.Control("timing "+r.Candidate)
 	defer p.dismiss(at, control)
 	result, setback := p.time(ctx, at, control, &r)
 	conclude(&r, result, setback)

@@ -24,6 +24,8 @@ import (
 type Problem struct {
 	service   *Service
 	spec      *spec.Spec
+	sender    *Sender          // nil for the user's own spec
+	notes     *report.Progress // what is said about this spec
 	terms     environment.Terms
 	scope     scope
 	reference candidate.Source
@@ -70,12 +72,18 @@ func (s *Service) load(ctx context.Context, evalSpec *spec.Spec, private []strin
 }
 
 // prepare goes as far as a problem's plan and fingerprint. Until it is started, the problem needs no Close.
-func (s *Service) prepare(ctx context.Context, evalSpec *spec.Spec, private []string, timed bool) (_ *Problem, err error) {
-	p := &Problem{service: s, spec: evalSpec, batch: rand.Text(), runnerKnown: make(chan struct{}), tested: make(chan struct{})}
+func (s *Service) prepare(ctx context.Context, evalSpec *spec.Spec, private []string, timed bool) (*Problem, error) {
+	return s.prepareFor(ctx, nil, evalSpec, private, timed)
+}
+
+func (s *Service) prepareFor(ctx context.Context, sender *Sender, evalSpec *spec.Spec, private []string, timed bool) (_ *Problem, err error) {
+	p := &Problem{service: s, spec: evalSpec, sender: sender, batch: rand.Text(), runnerKnown: make(chan struct{}), tested: make(chan struct{})}
+	options := sender.apply(s.options.Environment())
+	p.notes = options.Progress
 	// What needs no root comes first, so that a user who lacks it still learns what else is wrong.
 	request := RequestOf(evalSpec)
 	request.Floor, request.Private = language.Of(evalSpec).Floor(), slices.Concat(private, request.Private)
-	if p.terms, err = environment.Vet(request, s.options.Environment()); err != nil {
+	if p.terms, err = environment.Vet(request, options); err != nil {
 		return nil, err
 	}
 	if p.reference, err = language.Of(evalSpec).ReadReference(evalSpec); err != nil {
@@ -133,8 +141,8 @@ func (p *Problem) planBuilds() error {
 	}
 	p.specHash = specHash(p.spec, p.reference, p.plan.Recipes[problem.Candidate].Includes)
 	p.builder = build.New(build.Config{
-		Terms: p.terms, Plan: p.plan, Source: p.spec.Source, Toolchain: p.toolchain,
-		Sandbox: p.scope.builds, Cache: builds, Leases: p.service.host.Leases(), Progress: p.service.options.Progress,
+		Terms: p.terms, Plan: p.plan, Source: p.spec.Source, Toolchain: p.sender.partition(p.toolchain),
+		Sandbox: p.scope.builds, Cache: builds, Leases: p.service.host.Leases(), Progress: p.notes,
 	})
 	return nil
 }

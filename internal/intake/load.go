@@ -1,0 +1,62 @@
+package intake
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/kbench-dev/kbench/internal/api"
+	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/files"
+	"github.com/kbench-dev/kbench/internal/formats"
+	"github.com/kbench-dev/kbench/internal/spec"
+)
+
+// topFolder holds a request's files. A spec that lies directly in it, and has no `name`, is called that.
+const topFolder = "problem"
+
+// load gives a job's files a folder, reads its spec, and starts the test of that.
+func (in *Intake) load(ctx context.Context, j *job, l *loaded) (err error) {
+	inFolder := files.Set{}
+	for name, file := range j.files {
+		inFolder[topFolder+"/"+name] = file
+	}
+	if l.dir, err = in.folders.write(ctx, inFolder); err != nil {
+		return err
+	}
+	root := filepath.Join(l.dir, topFolder)
+	l.names = names{{root + "/", ""}, {root, "."}}
+	evalSpec, err := in.readSpec(j, root)
+	if err != nil {
+		return err
+	}
+	sender, err := in.offer.admit(evalSpec, j.options)
+	if err != nil {
+		return err
+	}
+	sender.Name, sender.Notes = j.caller, l.notes.progress()
+	l.problem, err = in.service.LoadSent(ctx, sender, evalSpec, j.mode != api.Build)
+	return err
+}
+
+// readSpec checks a spec's keys before it is loaded, as loading looks at the paths that they name.
+func (in *Intake) readSpec(j *job, root string) (*spec.Spec, error) {
+	path := filepath.Join(root, j.spec)
+	v := vetting{offer: in.offer, files: j.files, spec: j.spec}
+	if err := v.beforeLoad(j.files[j.spec].Data); err != nil {
+		return nil, err
+	}
+	o := formats.Options{Device: j.options.Device, Cases: j.options.Cases, Root: root}
+	if o.Device == "" {
+		o.Device = in.offer.device
+	}
+	evalSpec, err := formats.Load(path, o)
+	if fault.IsUsage(err) && o.Device != j.options.Device {
+		o.Device = "" // its language may not run on the owner's choice
+		evalSpec, err = formats.Load(path, o)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// Another suite's reader has written a spec of its own by now, from the caller's words.
+	return evalSpec, v.afterLoad(evalSpec.Text)
+}
