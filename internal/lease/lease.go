@@ -15,7 +15,11 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/kbench-dev/kbench/internal/flock"
+	"github.com/kbench-dev/kbench/internal/spans"
 )
 
 // Host is the queue that every kbench process uses, whatever its state directory.
@@ -62,6 +66,7 @@ type Lease struct {
 	OnRelease func()
 
 	ticket *os.File
+	span   trace.Span // from the request to the release
 }
 
 // Release gives the resources up.
@@ -72,6 +77,7 @@ func (l *Lease) Release() {
 	}
 	_ = os.Remove(l.ticket.Name()) // the next request sweeps a ticket that stays
 	_ = l.ticket.Close()
+	l.span.End()
 }
 
 type ticket struct {
@@ -97,7 +103,16 @@ func (q Queue) Acquire(ctx context.Context, r Request, waiting func(ahead []Requ
 		}
 		_ = t.file.Close()
 	}
+	lease.span.AddEvent("granted")
 	return lease, nil
+}
+
+func (r Request) startSpan(ctx context.Context) trace.Span {
+	name := "lease shared"
+	if r.Exclusive {
+		name = "lease exclusive"
+	}
+	return spans.Start(ctx, name, attribute.StringSlice("kbench.lease.resources", r.Resources), attribute.String("kbench.lease.purpose", r.Purpose))
 }
 
 func (q Queue) join(ctx context.Context, r Request) (*Lease, []ticket, error) {
@@ -112,7 +127,7 @@ func (q Queue) join(ctx context.Context, r Request) (*Lease, []ticket, error) {
 		closeAll(ahead)
 		return nil, nil, err
 	}
-	lease := &Lease{ticket: f}
+	lease := &Lease{ticket: f, span: r.startSpan(ctx)}
 	r.PID, r.Since = os.Getpid(), time.Now()
 	if err = flock.Wait(context.WithoutCancel(ctx), f, flock.Exclusive); err == nil {
 		err = json.NewEncoder(f).Encode(r)

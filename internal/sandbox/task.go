@@ -71,6 +71,7 @@ type Task struct {
 	group     *cgroup.Group
 	log       *taskLog
 	fifos     string
+	span      taskSpan
 
 	done     chan struct{}
 	exit     containerd.ExitStatus // set when done closes
@@ -108,6 +109,7 @@ func (s *Session) Create(ctx context.Context, spec TaskSpec) (*Task, error) {
 	t := &Task{session: s, spec: spec, done: make(chan struct{}), kill: make(chan struct{})}
 	t.log = &taskLog{limit: int64(spec.Limits.Log), exceeded: func() { t.exceed(problem.LimitLog) }}
 	if err := t.create(ctx); err != nil {
+		t.span.end(err)
 		s.untidy.Store(true)
 		if t.group != nil {
 			t.group.Kill()
@@ -126,6 +128,7 @@ func (t *Task) create(ctx context.Context) error {
 	s, spec := t.session, t.spec
 	id := cmp.Or(spec.ID, s.NewID(spec.Role))
 	t.id = id
+	t.span.follow(ctx, id, spec)
 	runtime, err := s.runtimeOptions(spec)
 	if err != nil {
 		return err
@@ -205,6 +208,7 @@ func (spec TaskSpec) UID() int {
 func (t *Task) Start(ctx context.Context, cpus []int) (err error) {
 	ctx, cancel := context.WithTimeout(detach(ctx), callTimeout)
 	defer cancel()
+	t.span.follow(ctx, t.id, t.spec)
 	t.spec.CPUs = cpus
 	t.group.Mark()
 	if t.spec.Role == policy.Build {
@@ -271,6 +275,7 @@ func (spec TaskSpec) Options() []oci.SpecOpts {
 // watch kills until the task is gone: the verifier may freeze it again in between.
 func (t *Task) watch(exited <-chan containerd.ExitStatus) {
 	defer close(t.done)
+	defer t.endSpan()
 	select {
 	case t.exit = <-exited:
 		return
