@@ -31,8 +31,19 @@ type Problem struct {
 	// Warnings are about the problem itself, and go in the record of each candidate that passes.
 	Warnings []string
 
+	Overall   Overall
 	Overrides Overrides
 }
+
+// Overall is how the timed cases' speedups give one, by its name in a spec. "" is Geomean.
+type Overall string
+
+// The ways to do that.
+const (
+	Geomean Overall = "geomean"
+	Total   Overall = "total" // the sum of the reference's times, over the sum of the candidate's
+	Last    Overall = "last"  // the last case alone counts
+)
 
 // Level is a way of timing, by its name in a spec and in a record.
 type Level string

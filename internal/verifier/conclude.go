@@ -84,8 +84,36 @@ func combine(timed []*timedCase, rank int) report.Estimate {
 	return estimate(meanByRound(timed, (*timedCase).speedups), meanByRound(timed, (*timedCase).cautiousSpeedups), rank)
 }
 
-// meanByRound returns, for each round, the weighted geometric mean of the cases' ratios.
+// meanByRound returns, for each round, the one ratio that the spec makes of the cases' ratios.
 func meanByRound(timed []*timedCase, ratios func(*timedCase) []float64) []float64 {
+	switch timed[0].server.problem.Overall {
+	case problem.Last:
+		return ratios(timed[len(timed)-1])
+	case problem.Total:
+		return totalByRound(timed, ratios)
+	default:
+		return geomeanByRound(timed, ratios)
+	}
+}
+
+// totalByRound takes the reference's usual time in each case, and the candidate's from the ratio to that.
+func totalByRound(timed []*timedCase, ratios func(*timedCase) []float64) []float64 {
+	var referenceNs float64
+	totals := make([]float64, len(timed[0].rounds))
+	for _, c := range timed {
+		ns := c.testCase.spec.Weight * stats.Median(c.callTimes(problem.Reference))
+		referenceNs += ns
+		for i, ratio := range ratios(c) {
+			totals[i] += ns / ratio
+		}
+	}
+	for i, candidateNs := range totals {
+		totals[i] = referenceNs / candidateNs
+	}
+	return totals
+}
+
+func geomeanByRound(timed []*timedCase, ratios func(*timedCase) []float64) []float64 {
 	var weights float64
 	for _, c := range timed {
 		weights += c.testCase.spec.Weight

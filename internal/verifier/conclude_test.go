@@ -11,7 +11,7 @@ import (
 )
 
 func steady(weight float64, reference, candidate time.Duration) *timedCase {
-	return &timedCase{testCase: &testCase{spec: problem.Case{Weight: weight}}, server: &server{level: sealed{}}, calls: [2]int{1, 1},
+	return &timedCase{testCase: &testCase{spec: problem.Case{Weight: weight}}, server: &server{level: sealed{}, problem: &problem.Problem{}}, calls: [2]int{1, 1},
 		rounds: slices.Repeat([]round{{{billed: reference}, {billed: candidate}}}, 15)}
 }
 
@@ -29,6 +29,16 @@ func TestOverheadNeverHelpsTheLowerBound(t *testing.T) {
 		}
 		if e := combine(c.timed, 4); math.Abs(*e.Speedup-c.speedup) > 1e-9 || math.Abs(*e.Low-c.low) > 1e-9 {
 			t.Errorf("got %v and %v, want %v and %v", *e.Speedup, *e.Low, c.speedup, c.low)
+		}
+	}
+}
+
+func TestEachWayOfCombiningCases(t *testing.T) {
+	for overall, want := range map[problem.Overall]float64{problem.Geomean: 2, problem.Total: 9.0 / 3, problem.Last: 0.5} {
+		timed := []*timedCase{steady(1, 8000, 1000), steady(1, 1000, 2000)}
+		timed[0].server.problem.Overall = overall
+		if e := combine(timed, 4); math.Abs(*e.Speedup-want) > 1e-9 || math.Abs(*e.Low-want) > 1e-9 {
+			t.Errorf("%s: got %v and %v, want %v", overall, *e.Speedup, *e.Low, want)
 		}
 	}
 }
