@@ -36,7 +36,7 @@ const (
 )
 
 var commonKeys = []string{"version", "language", "reference", "cases", "edge_cases", "name", "device", "candidates", "source",
-	"min_speedup", "gate", "rounds", "window_data", "allow_trivial", "allow_nonfinite",
+	"min_speedup", "gate", "overall", "rounds", "window_data", "allow_trivial", "allow_nonfinite",
 	"build", "image", "toolchains", "env", "setup", "policy", "limits", "timing", "verifier"}
 
 // Languages is those that a spec may name.
