@@ -77,6 +77,7 @@ func Parse(path string, text []byte, languages Languages) (*Spec, error) {
 			AllowTrivial: m.Get("allow_trivial").Bool(false),
 
 			AllowNonFinite: m.Get("allow_nonfinite").Bool(false),
+			Overall:        problem.Overall(m.Get("overall").OneOf("", string(problem.Geomean), string(problem.Total), string(problem.Last))),
 		},
 	}
 	for _, n := range m.Get("toolchains").List() {
