@@ -23,9 +23,7 @@ func (s settings) withJudge(o run.Options, use func(judge) error) error {
 		return s.server.explain(withService(o, func(service *run.Service) error { return use(service) }))
 	}
 	defer o.Progress.Clear()
-	return use(run.NewRemote(run.RemoteOptions{
-		Client: s.server.client, Job: s.jobOptions(o), ConfiguredPolicy: o.Configured.Policy, OutDir: o.OutDir, Progress: o.Progress,
-	}))
+	return use(run.NewRemote(s.remoteOptions(o)))
 }
 
 // withService is withJudge for work that only this process can do.

@@ -146,9 +146,10 @@ func (s settings) warnOfOwnersVariables(progress *report.Progress) {
 	}
 }
 
-// jobOptions returns the flags that choose among what a server offers.
-func (s settings) jobOptions(o run.Options) api.Options {
-	job := api.Options{Runtime: o.Chosen.Runtime, Policy: o.Chosen.Policy}
+// remoteOptions returns the flags that apply through a server.
+func (s settings) remoteOptions(o run.Options) run.RemoteOptions {
+	overrides := s.specOptions()
+	job := api.Options{Runtime: o.Chosen.Runtime, Policy: o.Chosen.Policy, Device: overrides.Device, Cases: overrides.Cases}
 	if o.Configured.Runtime != policy.Runc { // a config file may add gVisor, but not take it away
 		job.Runtime = cmp.Or(job.Runtime, o.Configured.Runtime)
 	}
@@ -158,7 +159,7 @@ func (s settings) jobOptions(o run.Options) api.Options {
 		}
 		job.Toolchains = append(job.Toolchains, dir)
 	}
-	return job
+	return run.RemoteOptions{Client: s.server.client, Job: job, ConfiguredPolicy: o.Configured.Policy, OutDir: o.OutDir, Progress: o.Progress}
 }
 
 // explain tells a user who is not root of the other way.

@@ -27,12 +27,25 @@ func Candidate(source candidate.Source) (*api.Candidate, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Files = api.Files{}
-	for name, file := range source.Files {
-		c.Files[name] = api.File(file)
-	}
+	c.Files = filesOf(source.Files)
 	c.Files[name] = api.File(main)
 	return c, checkNames(c.Files)
+}
+
+// CandidateOf returns files that are in memory. main is the one that the spec's `source` names.
+func CandidateOf(sources files.Set, main string) *api.Candidate {
+	if len(sources) == 1 {
+		return &api.Candidate{Name: main, Source: new(api.File(sources[main]))}
+	}
+	return &api.Candidate{Name: ".", Files: filesOf(sources)}
+}
+
+func filesOf(set files.Set) api.Files {
+	sent := api.Files{}
+	for name, file := range set {
+		sent[name] = api.File(file)
+	}
+	return sent
 }
 
 func readAsItIs(path string) (files.File, error) {

@@ -45,6 +45,10 @@ func (p Problem) UnsentNote() string {
 // Gather reads what a local run would give the spec's tasks, and nothing else. The
 // candidates, and the folder of results if there is one, may lie among those files.
 func Gather(s *spec.Spec, candidates []string, outDir string) (p Problem, err error) {
+	if s.Origin != nil {
+		p = Problem{Spec: s.Origin.Main, Files: filesOf(s.Origin.Files)}
+		return p, checkNames(p.Files)
+	}
 	if err := checkPaths(s); err != nil {
 		return p, err
 	}

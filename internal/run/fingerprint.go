@@ -21,6 +21,7 @@ func (p *Problem) takeFingerprint(ctx context.Context) (report.Fingerprint, erro
 	if err != nil {
 		return "", err
 	}
+	p.specFolder = folder
 	named, others := p.sortSpecFiles(folder)
 
 	var checkerImage string

@@ -13,6 +13,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/cache"
 	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/environment"
+	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/lane"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/problem"
@@ -34,7 +35,8 @@ type Problem struct {
 	specHash  string
 	// The fingerprint is "" if the candidates are only to be built.
 	fingerprint report.Fingerprint
-	batch       string // tells this problem's records from those of other runs
+	specFolder  files.Set // as the fingerprint found it
+	batch       string    // tells this problem's records from those of other runs
 	builder     *build.Builder
 	target      *lane.Target // nil if the candidates are only to be built
 

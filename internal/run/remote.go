@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"sync"
@@ -23,6 +24,15 @@ type RemoteOptions struct {
 	ConfiguredPolicy string
 	OutDir           string // the run's folder, or ""
 	Progress         *report.Progress
+}
+
+// JobFor returns the options of a spec's jobs.
+func (o RemoteOptions) JobFor(s *spec.Spec) api.Options {
+	job := o.Job
+	if s.Policy == "" {
+		job.Policy = cmp.Or(job.Policy, o.ConfiguredPolicy)
+	}
+	return job
 }
 
 // Remote is a Service whose sandboxes are a server's. It reads the sources, and orders and

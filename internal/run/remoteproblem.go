@@ -43,13 +43,10 @@ type remoteProblem struct {
 
 // gather reads a spec's files. Until it is started, the problem needs no finish.
 func (r *Remote) gather(batch Batch, mode api.Mode) (_ *remoteProblem, err error) {
-	p := &remoteProblem{remote: r, spec: batch.Spec, mode: mode, options: r.options.Job, batch: rand.Text(), tested: make(chan struct{})}
+	p := &remoteProblem{remote: r, spec: batch.Spec, mode: mode, options: r.options.JobFor(batch.Spec), batch: rand.Text(), tested: make(chan struct{})}
 	p.options.CheckOnly = batch.CheckOnly
 	if batch.Seed != nil {
 		p.options.Seed = batch.Seed.String()
-	}
-	if p.spec.Policy == "" {
-		p.options.Policy = cmp.Or(p.options.Policy, r.options.ConfiguredPolicy)
 	}
 	if p.files, err = client.Gather(p.spec, batch.Roots, r.options.OutDir); err != nil {
 		return nil, err

@@ -97,10 +97,7 @@ func (p *Problem) testSpec(ctx context.Context, at *place, built <-chan struct{}
 	if p.verifierImage, err = p.target.GetImages(ctx); err != nil {
 		return err
 	}
-	specFolder, err := p.readSpecFolder()
-	if err != nil {
-		return err
-	}
+	specFolder := p.specFolder
 	// Where the spec gives the sizes, the verifier starts while the reference is being built.
 	sizesKnown := p.plan.Resolve == nil
 	if sizesKnown {

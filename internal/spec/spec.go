@@ -33,6 +33,8 @@ type Spec struct {
 
 	// ReferenceFiles is nil unless the spec itself holds the reference. Reference is then Path.
 	ReferenceFiles files.Set
+	// Origin is nil unless the spec was made from a problem of another suite.
+	Origin *Origin
 
 	Build          Build
 	ReferenceBuild Build
@@ -43,6 +45,12 @@ type Spec struct {
 	Env            []string      // NAME=value
 	Policy         string        // "" if the spec names none
 	Limits         policy.Stages // overrides of the policy's
+}
+
+// Origin is the files from which a server can make the same spec again.
+type Origin struct {
+	Files files.Set
+	Main  string // the one to load
 }
 
 // Checker is the spec's own command that says whether an output is right: its `verifier` key.

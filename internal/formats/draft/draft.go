@@ -70,6 +70,7 @@ func (d *Draft) Parse(path string, languages spec.Languages) (*spec.Spec, error)
 		s.Problem.Cases[i].Where = path
 	}
 	maps.Copy(s.ReferenceFiles, leftOut)
+	s.Origin = &spec.Origin{Files: d.Sources, Main: d.Main}
 	return s, nil
 }
 
