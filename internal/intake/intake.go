@@ -9,9 +9,11 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"github.com/kbench-dev/kbench/internal/api"
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/run"
 )
 
@@ -25,10 +27,15 @@ type Options struct {
 	Device string
 	// MaxProblems bounds those that are kept loaded while no job uses them. 0 means DefaultMaxProblems.
 	MaxProblems int
+	// MaxLease bounds the time for which one job, or the test of one spec, has a lane to itself. 0 means DefaultMaxLease.
+	MaxLease time.Duration
 }
 
-// DefaultMaxProblems leaves room for the problems of a trainer's step.
-const DefaultMaxProblems = 32
+// The defaults.
+const (
+	DefaultMaxProblems = 32 // leaves room for those of a trainer's step
+	DefaultMaxLease    = 10 * time.Minute
+)
 
 // Intake judges requests on one service. It is safe for concurrent use.
 type Intake struct {
@@ -36,6 +43,7 @@ type Intake struct {
 	service  *run.Service
 	folders  *folders
 	problems *problems
+	maxLease time.Duration
 
 	closing context.Context
 	close   context.CancelCauseFunc
@@ -55,9 +63,13 @@ func open(o Options, openService func(run.Options) (*run.Service, error)) (*Inta
 	if err != nil {
 		return nil, err
 	}
-	in := &Intake{offer: offered, service: service, folders: &folders{newScratch: service.NewScratch}}
+	in := &Intake{offer: offered, service: service, folders: &folders{newScratch: service.NewScratch}, maxLease: cmp.Or(o.MaxLease, DefaultMaxLease)}
 	in.closing, in.close = context.WithCancelCause(context.Background())
-	in.problems = newProblems(cmp.Or(o.MaxProblems, DefaultMaxProblems))
+	reserve := run.FreeMemory() / 4
+	in.problems = &problems{
+		most: cmp.Or(o.MaxProblems, DefaultMaxProblems), now: time.Now,
+		isShortOfMemory: func() bool { return run.FreeMemory() < reserve },
+	}
 	return in, nil
 }
 
@@ -92,7 +104,7 @@ func (in *Intake) Judge(ctx context.Context, caller string, r api.Request) (api.
 	if in.closing.Err() != nil {
 		return api.Outcome{}, errClosed
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := in.withAllowance(ctx, "this job")
 	defer cancel(nil)
 	defer context.AfterFunc(in.closing, func() { cancel(errClosed) })()
 
@@ -108,8 +120,14 @@ func (in *Intake) Judge(ctx context.Context, caller string, r api.Request) (api.
 	return outcome, cmp.Or(j.names.error(err), renameErr)
 }
 
+// withAllowance bounds what no limit of a task does: a spec may ask for many cases and rounds, each within its timeout.
+func (in *Intake) withAllowance(ctx context.Context, what string) (context.Context, context.CancelCauseFunc) {
+	return lease.WithAllowance(ctx, in.maxLease, fault.Usage("use fewer or smaller cases, or fewer rounds; the server's owner can raise --max-lease",
+		"%s had the timed hardware for %s, which is the most that the server allows", what, in.maxLease))
+}
+
 func (in *Intake) do(ctx context.Context, j *job) (o api.Outcome, err error) {
-	loaded := in.problems.acquire(j.problemKey(), j.problemBytes(), func(ctx context.Context, l *loaded) error { return in.load(ctx, j, l) })
+	loaded := in.problems.acquire(ctx, j.problemKey(), j.problemBytes(), func(ctx context.Context, l *loaded) error { return in.load(ctx, j, l) })
 	defer in.problems.release(loaded)
 	select {
 	case <-loaded.planned:

@@ -106,6 +106,7 @@ func (in *Intake) evaluate(ctx context.Context, p *run.Problem, j *job) (*report
 	}
 	path := filepath.Join(dir, candidateEntry)
 	j.names.add(rename{path, j.candidate.name})
-	record, err := p.Submit(ctx, run.Candidate{Path: path, Seed: j.seed, CheckOnly: j.options.CheckOnly && j.mode == api.Evaluate}).Wait()
+	c := run.Candidate{Path: path, Shown: j.candidate.name, Seed: j.seed, CheckOnly: j.options.CheckOnly && j.mode == api.Evaluate}
+	record, err := p.Submit(ctx, c).Wait()
 	return &record, err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/problem"
+	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/yamlfile"
 )
 
@@ -20,19 +21,18 @@ type keys map[string]rule
 // inert is for a value that is only data to the host: numbers, words, or a command that runs in a task.
 func inert(*vetting, yamlfile.Node) {}
 
-// laterChecked is for a value that offer.admit judges, together with the request's options.
+// laterChecked is for a value that the loader does nothing with on the host, and that is judged in the loaded spec.
 func laterChecked(*vetting, yamlfile.Node) {}
 
 var (
 	specKeys = keys{
 		"version": inert, "language": inert, "name": inert, "source": inert, "timing": inert,
-		"min_speedup": inert, "gate": inert, "rounds": inert, "window_data": inert, "allow_trivial": inert, "allow_nonfinite": inert,
-		"entry": inert, "prepare": inert, "args": inert, "cases": inert, "edge_cases": inert, "tolerance": inert,
+		"min_speedup": inert, "gate": inert, "overall": inert, "rounds": inert, "allow_trivial": inert, "allow_nonfinite": inert,
+		"entry": inert, "prepare": inert, "cases": inert, "edge_cases": inert, "tolerance": inert,
 		"run": inert, "generate": inert, "compare": inert,
 		"precision": inert, "baseline": inert, "oracle": inert, "mode": inert, "weights": inert, "vary_inputs": inert, "side_effects": inert,
 
 		"reference":  (*vetting).reference,
-		"candidates": (*vetting).path,
 		"build":      buildKeys.apply,
 		"verifier":   verifierKeys.apply,
 		"image":      (*vetting).image,
@@ -40,8 +40,12 @@ var (
 		"policy":     (*vetting).policy,
 		"env":        (*vetting).env,
 		"setup":      (*vetting).setup,
-		"limits":     laterChecked,
-		"device":     laterChecked,
+		"args":       (*vetting).args,
+
+		"candidates":  laterChecked,
+		"window_data": laterChecked,
+		"limits":      laterChecked,
+		"device":      laterChecked,
 	}
 	referenceKeys = keys{"path": (*vetting).path, "files": (*vetting).inlineFiles, "build": buildKeys.apply, "run": inert}
 	buildKeys     = keys{"include": (*vetting).includes, "flags": inert, "arch": inert, "command": inert}
@@ -55,20 +59,37 @@ type vetting struct {
 	spec  string // a name in files
 	// loaded means that the loader knows every key. Until then, it has the better message for one that is misspelt.
 	loaded bool
+	cases  int
 }
 
-func (v vetting) beforeLoad(text []byte) error { return v.check(text) }
+// beforeLoad reads the text with the loader's own parser, so aliases and merge keys mean the same to both.
+// What that cannot read is in another suite's format, or else the loader refuses it before it looks at any key.
+func (v vetting) beforeLoad(text []byte) error {
+	if len(text) <= yamlfile.MaxSize {
+		if root, err := yamlfile.Parse(v.spec, text); err == nil {
+			return v.check(root)
+		}
+	}
+	return nil
+}
 
 func (v vetting) afterLoad(text []byte) error {
-	v.loaded = true
-	return v.check(text)
-}
-
-// check reads the text with the loader's own parser, so aliases and merge keys mean the same to both.
-func (v *vetting) check(text []byte) error {
 	root, err := yamlfile.Parse(v.spec, text)
 	if err != nil {
 		return err
+	}
+	v.loaded = true
+	return v.check(root)
+}
+
+func (v *vetting) check(root yamlfile.Node) error {
+	if !root.IsMap() {
+		return nil // the loader refuses it
+	}
+	for _, key := range []string{"cases", "edge_cases"} {
+		if list := root.Map().Get(key); list.IsList() {
+			v.cases += len(list.List())
+		}
 	}
 	specKeys.apply(v, root)
 	return root.Err()
@@ -107,6 +128,15 @@ func (v *vetting) inside(n yamlfile.Node) string {
 }
 
 func (v *vetting) path(n yamlfile.Node) { v.inside(n) }
+
+// maxArithmetic bounds the text that the loader evaluates for `args`, in bytes, and so the time that it takes.
+const maxArithmetic = 4 << 20
+
+func (v *vetting) args(n yamlfile.Node) {
+	if n.Size()*min(v.cases, spec.MaxCases) > maxArithmetic {
+		n.Failf("split the spec, or use fewer cases", "is too long for a server to work out in each of %d cases", v.cases)
+	}
+}
 
 const maxIncludes = 64
 

@@ -3,6 +3,7 @@ package intake
 import (
 	"context"
 	"path/filepath"
+	"strings"
 
 	"github.com/kbench-dev/kbench/internal/api"
 	"github.com/kbench-dev/kbench/internal/fault"
@@ -16,6 +17,11 @@ const topFolder = "problem"
 
 // load gives a job's files a folder, reads its spec, and starts the test of that.
 func (in *Intake) load(ctx context.Context, j *job, l *loaded) (err error) {
+	defer func() { // one caller's input must not end a process that serves others
+		if cause := recover(); cause != nil {
+			err = fault.Host("report this to kbench's authors", "loading the spec failed unexpectedly: %v", cause)
+		}
+	}()
 	inFolder := files.Set{}
 	for name, file := range j.files {
 		inFolder[topFolder+"/"+name] = file
@@ -33,7 +39,8 @@ func (in *Intake) load(ctx context.Context, j *job, l *loaded) (err error) {
 	if err != nil {
 		return err
 	}
-	sender.Name, sender.Notes = j.caller, l.notes.progress()
+	sender.Name, sender.Notes, sender.Root = j.caller, l.notes.progress(), root
+	ctx, _ = in.withAllowance(ctx, "the test of the spec") // it ends with the problem
 	l.problem, err = in.service.LoadSent(ctx, sender, evalSpec, j.mode != api.Build)
 	return err
 }
@@ -56,6 +63,9 @@ func (in *Intake) readSpec(j *job, root string) (*spec.Spec, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if !strings.HasPrefix(evalSpec.Candidates, root+"/") {
+		evalSpec.Candidates = filepath.Join(filepath.Dir(root), "none") // it is only ever hidden from tasks, and none of it was sent
 	}
 	// Another suite's reader has written a spec of its own by now, from the caller's words.
 	return evalSpec, v.afterLoad(evalSpec.Text)

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/kbench-dev/kbench/internal/api"
-	"github.com/kbench-dev/kbench/internal/fault"
 )
 
 // rename pairs a path on this host with what the caller calls it.
@@ -25,16 +24,14 @@ func (n names) replacer(encode func(string) string) *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
-// error keeps the hint, and whose fault it is.
+// error keeps all that the wire does of err.
 func (n names) error(err error) error {
 	if err == nil {
 		return nil
 	}
-	plain, blame := n.replacer(func(text string) string { return text }), fault.Host
-	if fault.IsUsage(err) {
-		blame = fault.Usage
-	}
-	return blame(plain.Replace(fault.Hint(err)), "%s", plain.Replace(err.Error()))
+	plain, e := n.replacer(func(text string) string { return text }), api.ErrorOf(err)
+	e.Message, e.Hint = plain.Replace(e.Message), plain.Replace(e.Hint)
+	return e.Err()
 }
 
 // outcome works on the JSON, so that it covers each field that a record will ever have. The result shares

@@ -32,8 +32,15 @@ type offer struct {
 	choices map[string]bool // the lists of toolchains that have been used
 }
 
-// maxChoices bounds the lists of toolchains, as each has mounts that stay until the server stops.
-const maxChoices = 64
+const (
+	// maxChoices bounds the lists of toolchains, as each has mounts that stay until the server stops.
+	maxChoices = 64
+
+	// A call may have as much data as a worker may have memory, but never less than a usual window.
+	leastData = 256 << 20
+	// A GPU holds most of that data in memory of its own.
+	gpuDataFactor = 4
+)
 
 func newOffer(o Options) (*offer, error) {
 	f := &offer{environment: o.Run.Environment(), device: o.Device, choices: map[string]bool{}}
@@ -127,6 +134,10 @@ func (f *offer) admit(s *spec.Spec, o api.Options) (sender run.Sender, err error
 	}
 	if which := firstExcess(theirs.Policy.Limits, owners.Base); which != "" {
 		return sender, fault.Usage("lower it, or ask the server's owner for a --policy that allows it", "%s: %s", s.Path, which)
+	}
+	sender.MaxData = max(owners.Base.Run.Memory, leastData)
+	if s.Problem.GPU {
+		sender.MaxData *= gpuDataFactor
 	}
 	sender.Toolchains, err = f.chooseToolchains(o.Toolchains, s.Toolchains)
 	s.Toolchains = nil

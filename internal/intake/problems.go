@@ -23,8 +23,9 @@ const (
 
 // problems keeps loaded specs by their content.
 type problems struct {
-	most int
-	now  func() time.Time
+	most            int
+	now             func() time.Time
+	isShortOfMemory func() bool
 	// Each problem has one goroutine, from its load to its removal.
 	living sync.WaitGroup
 
@@ -51,10 +52,8 @@ type loaded struct {
 	expires time.Time // zero for never
 }
 
-func newProblems(most int) *problems { return &problems{most: most, now: time.Now} }
-
 // acquire returns the problem with that key, which load starts to make if there is none. The caller must release it.
-func (ps *problems) acquire(key [sha256.Size]byte, bytes int64, load func(context.Context, *loaded) error) *loaded {
+func (ps *problems) acquire(ctx context.Context, key [sha256.Size]byte, bytes int64, load func(context.Context, *loaded) error) *loaded {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	ps.dropWhere(func(l *loaded) bool { return !l.expires.IsZero() && ps.now().After(l.expires) })
@@ -62,8 +61,8 @@ func (ps *problems) acquire(key [sha256.Size]byte, bytes int64, load func(contex
 		ps.kept[i].users++
 		return ps.kept[i]
 	}
-	// The load belongs to no one job, as others may join it.
-	ctx, end := context.WithCancelCause(context.Background())
+	// The load belongs to no one job, as others may join it. It is traced with the first.
+	ctx, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	l := &loaded{key: key, bytes: bytes, end: end, planned: make(chan struct{}), users: 1}
 	ps.kept = append(ps.kept, l)
 	ps.living.Go(func() { ps.live(ctx, l, load) })
@@ -131,8 +130,13 @@ func (ps *problems) trim() {
 			count, bytes = count+1, bytes+l.bytes
 		}
 	}
+	most := ps.most
+	// An idle reference may hold as much memory as its limit allows. One goes at a time, as that takes a moment to show.
+	if count > 1 && ps.isShortOfMemory() {
+		most = min(most, count-1)
+	}
 	ps.dropWhere(func(l *loaded) bool {
-		if l.users > 0 || count <= ps.most && bytes <= maxKeptBytes {
+		if l.users > 0 || count <= most && bytes <= maxKeptBytes {
 			return false
 		}
 		count, bytes = count-1, bytes-l.bytes

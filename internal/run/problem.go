@@ -134,6 +134,9 @@ func (p *Problem) planBuilds() error {
 	for _, g := range p.gpus() {
 		h.Archs = append(h.Archs, g.Arch)
 	}
+	if p.sender != nil {
+		h.Inspect = p.inspect
+	}
 	if p.plan, err = language.Of(p.spec).Plan(p.spec, h); err != nil {
 		return err
 	}

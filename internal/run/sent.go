@@ -2,9 +2,13 @@ package run
 
 import (
 	"context"
+	"strings"
 
 	"github.com/kbench-dev/kbench/internal/cache"
 	"github.com/kbench-dev/kbench/internal/environment"
+	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/lane"
+	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
@@ -18,6 +22,9 @@ type Sender struct {
 	Chosen     environment.Isolation
 	Toolchains []string
 	Notes      *report.Progress // gets what is said about the spec
+
+	Root    string      // holds its files, and is left out of their names in the logs of tasks
+	MaxData policy.Size // bounds the data of one call, and of one window
 }
 
 // apply may be called on nil.
@@ -38,11 +45,16 @@ func (s *Sender) partition(toolchain string) string {
 
 // LoadSent is Load for a sender's spec. Unless it is timed, the problem's candidates are only built.
 func (s *Service) LoadSent(ctx context.Context, from Sender, evalSpec *spec.Spec, timed bool) (*Problem, error) {
-	p, err := s.prepareFor(ctx, &from, evalSpec, nil, timed)
-	if err == nil {
-		err = p.start(ctx)
+	if err := from.checkData(evalSpec.Problem); err != nil && timed {
+		return nil, &refusal{fault.Usage("use smaller sizes", "%s: %w", evalSpec.Path, err), report.SpecRefused}
 	}
+	p, err := s.prepareFor(ctx, &from, evalSpec, nil, timed)
 	if err != nil {
+		return nil, err
+	}
+	p.reference.Main = strings.TrimPrefix(p.reference.Main, from.Root+"/")
+	p.distrustPlan()
+	if err := p.start(ctx); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -61,6 +73,9 @@ func (s *Service) NewScratch(ctx context.Context) (string, error) {
 	}
 	return in.builds.NewScratch()
 }
+
+// FreeMemory returns what the host has left for kbench, in bytes.
+func FreeMemory() int64 { return lane.ThisMachine{}.FreeMemory() }
 
 // Await is Wait for a caller that may give up sooner than the problem does.
 func (p *Problem) Await(ctx context.Context) error {
@@ -84,6 +99,11 @@ func (p *Problem) Broken() (note string, broken bool) {
 func (p *Problem) Conditions(ctx context.Context, checkOnly bool) report.Run {
 	conditions := p.describe(ctx)
 	conditions.Fingerprint = p.fingerprintOf(checkOnly)
+	if p.sender != nil { // where the owner keeps a secret is none of a sender's business
+		shown := p.terms.Policy
+		shown.Secrets = nil
+		conditions.Policy = shown
+	}
 	return conditions
 }
 

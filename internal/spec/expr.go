@@ -14,6 +14,7 @@ import (
 const (
 	maxExpression = 256 // bytes
 	maxValueBits  = 1020
+	rangeHint     = "use a value between 1e-300 and 1e300"
 	syntaxHint    = "use numbers, the case's variables, parentheses and + - * / % **"
 )
 
@@ -110,6 +111,10 @@ func (e *expression) signed() *big.Rat {
 		return e.fail("use a small whole power", "has a power that cannot be computed")
 	}
 	n := new(big.Int).Abs(power.Num())
+	// Reducing a fraction of a million bits, only to refuse it, would take a good part of a second.
+	if int64(max(base.Num().BitLen(), base.Denom().BitLen())-1)*n.Int64() > 2*maxValueBits {
+		return e.fail(rangeHint, "is out of range")
+	}
 	v := new(big.Rat).SetFrac(new(big.Int).Exp(base.Num(), n, nil), new(big.Int).Exp(base.Denom(), n, nil))
 	if power.Sign() < 0 {
 		v.Inv(v)
@@ -152,7 +157,7 @@ func (e *expression) atom() *big.Rat {
 
 func (e *expression) bounded(v *big.Rat) *big.Rat {
 	if v.Num().BitLen() > maxValueBits || v.Denom().BitLen() > 2*maxValueBits {
-		return e.fail("use a value between 1e-300 and 1e300", "is out of range")
+		return e.fail(rangeHint, "is out of range")
 	}
 	return v
 }

@@ -8,6 +8,16 @@ const maxExpanded = 8 * MaxSize
 // checkExpansion refuses a document in which aliases repeat long values, before any is copied.
 // Many short ones are caught as they are visited.
 func (n Node) checkExpansion() {
+	if n.Size() > maxExpanded {
+		n.Failf("write the values out instead of nesting aliases, or make them shorter", "aliases expand to more than %d MiB", maxExpanded>>20)
+	}
+}
+
+// Size returns the bytes of all keys and values in n, with its aliases written out. It stops counting just past maxExpanded.
+func (n Node) Size() int {
+	if n.raw == nil {
+		return 0
+	}
 	sizes := map[*yaml.Node]int{}
 	var size func(*yaml.Node) int
 	size = func(raw *yaml.Node) int {
@@ -25,7 +35,5 @@ func (n Node) checkExpansion() {
 		sizes[raw] = total
 		return total
 	}
-	if size(n.raw) > maxExpanded {
-		n.Failf("write the values out instead of nesting aliases, or make them shorter", "aliases expand to more than %d MiB", maxExpanded>>20)
-	}
+	return size(n.raw)
 }

@@ -2,11 +2,13 @@ package cabi
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/language/cabi/prototype"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/spec"
@@ -15,23 +17,41 @@ import (
 
 // checkReference refuses `args` that contradict the reference's prototypes. With such a spec the
 // reference computes something else than was meant, and wrong candidates can match it.
-func (l Library) checkReference(s *spec.Spec, library []byte) (warnings []string, err error) {
-	for _, name := range []string{l.entry, l.prepare} {
-		if name == "" {
+func (l Library) checkReference(s *spec.Spec, h language.Host, library []byte) (warnings []string, err error) {
+	names := []string{l.entry}
+	if l.prepare != "" {
+		names = append(names, l.prepare)
+	}
+	prototypes, err := readPrototypes(h, library, names)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		found, ok := prototypes[name]
+		if !ok || found.Unknown != "" {
+			warnings = append(warnings, fmt.Sprintf("%s: `args` were not checked against the reference's %s, as %s; "+
+				"build it from C or C++ with -g, and do not strip it", s.Path, name, cmp.Or(found.Unknown, "its debug information is too large or too complex")))
 			continue
 		}
-		function, err := prototype.Read(library, name)
-		if err != nil {
-			warnings = append(warnings, fmt.Sprintf("%s: `args` were not checked against the reference's %s, as %v; "+
-				"build it from C or C++ with -g, and do not strip it", s.Path, name, err))
-			continue
-		}
-		c := comparison{name: name, function: function, problem: &s.Problem, places: l.argPlaces, mayTakeFewer: name != l.entry}
+		c := comparison{name: name, function: found.Function, problem: &s.Problem, places: l.argPlaces, mayTakeFewer: name != l.entry}
 		if err := c.check(); err != nil {
 			return nil, err
 		}
 	}
 	return warnings, nil
+}
+
+// readPrototypes finds none if the task that reads them fails.
+func readPrototypes(h language.Host, library []byte, names []string) (found map[string]prototype.Found, err error) {
+	if h.Inspect == nil {
+		return prototype.ReadAll(library, names), nil
+	}
+	output, err := h.Inspect(append([]string{prototype.Command}, names...), library)
+	if err != nil || output == nil {
+		return nil, err
+	}
+	err = json.Unmarshal(output, &found)
+	return found, err
 }
 
 // comparison is one function of the reference, beside the spec's arguments.

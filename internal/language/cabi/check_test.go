@@ -1,12 +1,15 @@
 package cabi
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/language"
+	"github.com/kbench-dev/kbench/internal/language/cabi/prototype"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
@@ -100,8 +103,14 @@ func (c prototypeCase) keys(entry string) string {
 	return keys
 }
 
+// check goes the way of a reference that was sent to a server, which is the longer of the two.
 func check(s *spec.Spec, library []byte) ([]string, error) {
-	return s.Language.(Library).checkReference(s, library)
+	inspect := func(args []string, input []byte) ([]byte, error) {
+		var output bytes.Buffer
+		err := prototype.Serve(args[1:], bytes.NewReader(input), &output)
+		return output.Bytes(), err
+	}
+	return s.Language.(Library).checkReference(s, language.Host{Inspect: inspect}, library)
 }
 
 func expectRefusal(t *testing.T, what, pattern string, warnings []string, err error) {
