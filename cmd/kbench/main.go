@@ -12,6 +12,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/daemon"
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/language/cabi/prototype"
 	"github.com/kbench-dev/kbench/internal/proxy"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
@@ -50,6 +51,8 @@ func dispatch(args []string) error {
 		return sandbox.Guard(daemon.Dirs{Run: args[1], Data: args[2]}, args[3])
 	case len(args) == 2 && args[0] == verifier.Command:
 		return verifier.Serve(args[1])
+	case len(args) > 1 && args[0] == prototype.Command:
+		return prototype.Serve(args[1:], os.Stdin, os.Stdout)
 	case len(args) > 2 && args[0] == proxy.RelayCommand:
 		code, err := proxy.Relay(args[1], args[2:])
 		return cmp.Or[error](err, status(code))

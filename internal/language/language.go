@@ -32,6 +32,9 @@ type Host struct {
 	Private []string // must not reach a candidate, even if build.include covers it
 	// LogLimit is limits.run.log.
 	LogLimit policy.Size
+	// Inspect is nil unless the reference is untrusted, so that the host must not parse what its build left. It
+	// runs a hidden command of kbench's on input, in a task. The output is nil if that failed or reached a limit.
+	Inspect func(args []string, input []byte) (output []byte, err error)
 }
 
 // Toolbox finds programs on a task's PATH.

@@ -101,7 +101,9 @@ func (b *Broker) Acquire(ctx context.Context, r Request) (*Lease, error) {
 		"lease": id, "resources": r.Resources, "exclusive": r.Exclusive, "purpose": r.Purpose, "waited_ns": granted.Sub(asked),
 	})
 	released := count(r, granted.Sub(asked))
+	stopCharging := charge(ctx, r)
 	held.OnRelease = func() {
+		stopCharging()
 		released()
 		_ = b.Events.Record("lease_released", events.Fields{"lease": id, "resources": r.Resources, "held_ns": time.Since(granted)})
 	}

@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/kbench-dev/kbench/internal/blame"
@@ -19,6 +20,7 @@ import (
 // Candidate is one to evaluate.
 type Candidate struct {
 	Path     string
+	Shown    string        // if set, stands for Path in the logs of its tasks
 	Position string        // starts its progress lines, as in "[3/10] "
 	Seed     *problem.Seed // nil draws a secret one
 	Earlier  *store.Store  // if it has a keep or a reject for this source, that stands; may be nil
@@ -82,6 +84,9 @@ func (p *Problem) evaluate(ctx context.Context, at *place, c Candidate) (r repor
 	r = p.startRecord(source)
 	r.CheckOnly, r.Fingerprint = c.CheckOnly, p.fingerprintOf(c.CheckOnly)
 	r.Warn(source.Warnings...)
+	if c.Shown != "" {
+		source.Main = c.Shown + strings.TrimPrefix(source.Main, c.Path)
+	}
 	if earlier, ok := c.storedVerdict(r); ok {
 		return earlier, true
 	}

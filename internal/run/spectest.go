@@ -70,6 +70,9 @@ func (p *Problem) checkReferenceBuild(built <-chan struct{}) error {
 
 // checkAgainstReference refuses a spec that its built reference contradicts.
 func (p *Problem) checkAgainstReference() error {
+	if err := p.checkSentBuild(); err != nil {
+		return err
+	}
 	if p.plan.CheckReference == nil {
 		return nil
 	}
@@ -78,16 +81,16 @@ func (p *Problem) checkAgainstReference() error {
 		return p.weigh(blame.Host(report.StageStart, err))
 	}
 	warnings, err := p.plan.CheckReference(product)
-	if err != nil {
+	if fault.IsUsage(err) {
 		return &refusal{err, report.SpecRefused}
 	}
 	p.warn(warnings)
-	return nil
+	return err
 }
 
 func (p *Problem) warn(warnings []string) {
 	for _, warning := range warnings {
-		p.service.options.Progress.Note("warning: %s", warning)
+		p.notes.Note("warning: %s", warning)
 	}
 }
 
