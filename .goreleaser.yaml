@@ -25,6 +25,8 @@ archives:
       - README*
       - docs/*
       - schemas/*.json
+      - schemas/openapi.yaml
+      - {src: integrations/systemd/kbench.*, dst: systemd, strip_parent: true}
       - {src: bin/release/completions/*, dst: completions, strip_parent: true}
       - {src: bin/release/man/*, dst: man, strip_parent: true}
 
@@ -36,11 +38,14 @@ nfpms:
     section: devel
     overrides:
       deb:
-        dependencies: [runc, libc6 (>= 2.34)]
+        dependencies: [runc, libc6 (>= 2.34), passwd]
         recommends: [gcc, g++, libc6-dev]
       rpm:
-        dependencies: [runc, glibc >= 2.34]
+        dependencies: [runc, glibc >= 2.34, /usr/sbin/groupadd]
         recommends: [gcc, gcc-c++]
+    scripts:
+      postinstall: integrations/systemd/postinstall
+      preremove: integrations/systemd/preremove
     contents:
       - {src: bin/release/completions/kbench.bash, dst: /usr/share/bash-completion/completions/kbench}
       - {src: bin/release/completions/kbench.fish, dst: /usr/share/fish/vendor_completions.d/kbench.fish}
@@ -48,6 +53,10 @@ nfpms:
       - {src: bin/release/completions/kbench.zsh, dst: /usr/share/zsh/site-functions/_kbench, packager: rpm}
       - {src: bin/release/man/*.1.gz, dst: /usr/share/man/man1/}
       - {src: schemas/*.json, dst: /usr/share/kbench/schemas/}
+      - {src: schemas/openapi.yaml, dst: /usr/share/kbench/schemas/openapi.yaml}
+      - {src: integrations/systemd/kbench.service, dst: /usr/lib/systemd/system/kbench.service}
+      - {src: integrations/systemd/kbench.sysusers, dst: /usr/lib/sysusers.d/kbench.conf}
+      - {src: integrations/haproxy/haproxy.cfg, dst: /usr/share/doc/kbench/examples/haproxy.cfg}
       - {src: LICENSE, dst: /usr/share/doc/kbench/copyright}
 
 checksum:
