@@ -1,7 +1,9 @@
 package api
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"unicode/utf8"
 
 	"github.com/kbench-dev/kbench/internal/files"
@@ -19,18 +21,32 @@ type encodedFile struct {
 }
 
 func (f File) MarshalJSON() ([]byte, error) {
-	if utf8.Valid(f.Data) && !f.Executable {
-		return json.Marshal(string(f.Data))
+	if f.Data == nil {
+		f.Data = []byte{} // and not null
 	}
-	return json.Marshal(encodedFile(f))
+	if !utf8.Valid(f.Data) || f.Executable {
+		return json.Marshal(encodedFile(f))
+	}
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // which the caller's encoder could not undo, and source has many a < and &
+	err := encoder.Encode(string(f.Data))
+	return text.Bytes(), err
 }
 
+// UnmarshalJSON refuses anything else, as it would be judged as an empty file.
 func (f *File) UnmarshalJSON(encoded []byte) error {
-	if encoded[0] != '"' {
-		return json.Unmarshal(encoded, (*encodedFile)(f))
+	if encoded[0] == '"' {
+		var text string
+		err := json.Unmarshal(encoded, &text)
+		*f = File{Data: []byte(text)}
+		return err
 	}
-	var text string
-	err := json.Unmarshal(encoded, &text)
-	*f = File{Data: []byte(text)}
-	return err
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.DisallowUnknownFields()
+	*f = File{}
+	if err := decoder.Decode((*encodedFile)(f)); err != nil || f.Data == nil {
+		return fmt.Errorf(`a file is a string, or {"base64": ...} with an optional "executable", and not %.60s`, encoded)
+	}
+	return nil
 }
