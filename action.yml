@@ -53,9 +53,13 @@ runs:
         mapfile -t paths < <(grep . <<<"$CANDIDATES")
         mapfile -t flags < <(grep . <<<"$FLAGS")
         command=("$(command -v kbench)" run --no-github --out "$RESULTS" --require "$REQUIRE" --shard "$SHARD")
-        # sudo drops the environment, and with it this runner's choice of GPUs.
-        [ -z "${CUDA_VISIBLE_DEVICES:-}" ] || command+=(--gpus "$CUDA_VISIBLE_DEVICES")
-        [ "$(id -u)" = 0 ] || command=(sudo -n "${command[@]}")
+        # If this fails, so will the run, unless this kbench is too old to know of servers.
+        server=$("${command[@]}" --which-server "${flags[@]}" -- "$SPEC") || true
+        if [[ $server != *:* ]]; then
+          # sudo drops the environment, and with it this runner's choice of GPUs.
+          [ -z "${CUDA_VISIBLE_DEVICES:-}" ] || command+=(--gpus "$CUDA_VISIBLE_DEVICES")
+          [ "$(id -u)" = 0 ] || command=(sudo -n "${command[@]}")
+        fi
         # With exec, the signal of a cancelled job reaches kbench.
         exec "${command[@]}" "${flags[@]}" -- "$SPEC" "${paths[@]}"
     - id: report
