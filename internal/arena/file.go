@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,6 +14,9 @@ import (
 type File struct {
 	*os.File
 	watch int
+
+	mu   sync.Mutex
+	path string // where it is now; "" once it is removed
 }
 
 // Create makes an arena of size bytes, none of them allocated yet. Any user may
@@ -21,7 +26,7 @@ func Create(path string, size int) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &File{File: f, watch: -1}
+	a := &File{File: f, watch: -1, path: path}
 	if err := a.prepare(size); err != nil {
 		a.Remove()
 		return nil, fmt.Errorf("create an arena: %w", err)
@@ -56,9 +61,37 @@ func (a *File) Disturbed() bool {
 	return ready > 0
 }
 
+// MoveTo puts the file in another directory of its file system, and so out of the one that had it.
+// A second link would count as a disturbance.
+func (a *File) MoveTo(dir string) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.rename(filepath.Join(dir, filepath.Base(a.Name())))
+}
+
+// Leave moves the file back to where it was created, if it is still in dir.
+func (a *File) Leave(dir string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if filepath.Dir(a.path) == dir {
+		_ = a.rename(a.Name()) // or the next MoveTo fails, and the arena is replaced
+	}
+}
+
+func (a *File) rename(path string) error {
+	if err := os.Rename(a.path, path); err != nil {
+		return fmt.Errorf("move an arena: %w", err)
+	}
+	a.path = path
+	return nil
+}
+
 // Remove closes and deletes the file.
 func (a *File) Remove() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	_ = unix.Close(a.watch)
 	_ = a.Close()
-	_ = os.Remove(a.Name())
+	_ = os.Remove(a.path)
+	a.path = ""
 }

@@ -98,7 +98,10 @@ func (b *Builder) newJob(side problem.Side, source candidate.Source) job {
 	}
 	task := environment.Build{
 		Args: recipe.Command(source.Files), Env: recipe.Env, Limits: limits, Private: source.Surroundings(),
-		Sources: source.Files, Support: recipe.Support, SupportDir: language.SupportDir,
+		Sources: source.Files, Support: recipe.Support, SupportDir: language.SupportDir, OfReference: side == problem.Reference,
+	}
+	if recipe.Early != nil {
+		task.Early = recipe.Early(source.Files)
 	}
 	// The limits are in the key so that a verdict never depends on what is cached.
 	key := cache.Key(cache.Format, source.Files.Hash(), task.Args, task.Env, b.support[side], recipe.Machine,

@@ -68,7 +68,7 @@ func (b *Builder) makePrerequisite(ctx context.Context, j job, request string) {
 	// Other candidates will use the result, so the task gets nothing of this one's but the request.
 	task := environment.Build{
 		Args: p.Command(request), Env: j.recipe.Env, Support: j.recipe.Support, SupportDir: language.SupportDir, CPUs: j.task.CPUs,
-		Limits: j.task.Limits.AtLeast(b.config.Terms.Base.Build).AtLeast(policy.Limits{Disk: p.Bytes}),
+		Limits: j.task.Limits.AtLeast(b.config.Terms.Base.Build).AtLeast(policy.Limits{Disk: p.Bytes}), IsRare: true,
 	}
 	if task.Args == nil {
 		return

@@ -26,18 +26,34 @@ type Build struct {
 	SupportDir string
 	Mounts     []specs.Mount
 	Private    []string // adds to the paths masked
+
+	// Early, if set, is the part of Support with which Args get to problem.GateReached. They need no Sources for that.
+	Early files.Set
+	// These say how soon another build like it may follow.
+	OfReference, IsRare bool
 }
 
 // ErrSourcesTooLarge means that a build's sources do not fit in its workspace.
 var ErrSourcesTooLarge = errors.New("the sources do not fit")
 
 // RunBuild runs b to its end. Unless there is an error, the caller must Close the workspace.
-func (s *Scope) RunBuild(ctx context.Context, b Build) (problem.Outcome, *sandbox.Workspace, error) {
-	workspace, err := s.host.session.NewWorkspace(policy.Build, b.Limits.Disk)
+func (s *Scope) RunBuild(ctx context.Context, b Build) (outcome problem.Outcome, workspace *sandbox.Workspace, err error) {
+	task, err := s.Task(policy.Build, b.Limits, b.CPUs, b.Private...)
 	if err != nil {
-		return problem.Outcome{}, nil, err
+		return outcome, nil, err
 	}
-	outcome, err := s.buildIn(ctx, workspace, b)
+	task.Args, task.Mounts, task.Env = b.Args, b.Mounts, slices.Concat(b.Env, task.Env)
+	if taken := s.takeSpare(b, task); taken != nil {
+		workspace = taken.workspace
+		outcome, err = taken.run(ctx, b)
+		s.host.spares.Discard(taken.removeTask)
+	} else {
+		if workspace, err = s.host.session.NewWorkspace(policy.Build, b.Limits.Disk); err != nil {
+			return outcome, nil, err
+		}
+		task.Workspace = workspace
+		outcome, err = s.buildIn(ctx, task, b)
+	}
 	if err != nil {
 		workspace.Close()
 		return outcome, nil, err
@@ -45,16 +61,8 @@ func (s *Scope) RunBuild(ctx context.Context, b Build) (problem.Outcome, *sandbo
 	return outcome, workspace, nil
 }
 
-func (s *Scope) buildIn(ctx context.Context, workspace *sandbox.Workspace, b Build) (none problem.Outcome, err error) {
-	err = b.Sources.Write(workspace.Path(problem.WorkDir), policy.Build.UID())
-	if errors.Is(err, syscall.ENOSPC) {
-		return none, ErrSourcesTooLarge
-	}
-	if err != nil {
-		return none, err
-	}
-	task, err := s.Task(policy.Build, b.Limits, b.CPUs, b.Private...)
-	if err != nil {
+func (s *Scope) buildIn(ctx context.Context, task sandbox.TaskSpec, b Build) (none problem.Outcome, err error) {
+	if err := writeSources(task.Workspace, b.Sources); err != nil {
 		return none, err
 	}
 	support, err := s.host.session.NewDir(b.Support)
@@ -62,10 +70,16 @@ func (s *Scope) buildIn(ctx context.Context, workspace *sandbox.Workspace, b Bui
 	if err != nil {
 		return none, err
 	}
-	task.Workspace, task.Args = workspace, b.Args
-	task.Env = slices.Concat(b.Env, task.Env)
-	task.Mounts = slices.Concat(b.Mounts, []specs.Mount{sandbox.ReadOnly(support, b.SupportDir)})
+	task.Mounts = append(slices.Clip(task.Mounts), sandbox.ReadOnly(support, b.SupportDir))
 	return s.runOnline(ctx, task, "build", s.terms.Policy.Network.Build)
+}
+
+func writeSources(workspace *sandbox.Workspace, sources files.Set) error {
+	err := sources.Write(workspace.Path(problem.WorkDir), policy.Build.UID())
+	if errors.Is(err, syscall.ENOSPC) {
+		return ErrSourcesTooLarge
+	}
+	return err
 }
 
 // NewScratch makes a directory on disk, which goes with the session at the latest.

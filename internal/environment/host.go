@@ -18,6 +18,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/spare"
 )
 
 // Isolation is a choice of policy and runtime. Either may be "".
@@ -42,6 +43,7 @@ type Host struct {
 	cpus    []int // all that the process started with
 	refused refusals
 	relay   relay
+	spares  *spare.Stock // nil unless UseSpares
 
 	mu      sync.Mutex
 	session *sandbox.Session // nil until it is needed
@@ -63,6 +65,9 @@ func NewHost(o Options) (*Host, error) {
 
 // Leases returns the broker of the process's leases.
 func (h *Host) Leases() *lease.Broker { return h.leases }
+
+// UseSpares has builds take their tasks from a stock where they can. It comes before the first Enter.
+func (h *Host) UseSpares(stock *spare.Stock) { h.spares = stock }
 
 // start opens the session, unless it is open.
 func (h *Host) start(ctx context.Context) error {

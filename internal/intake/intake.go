@@ -52,7 +52,10 @@ type Intake struct {
 }
 
 // Open starts nothing, and needs no root until the first request. The caller must Close the intake.
-func Open(o Options) (*Intake, error) { return open(o, run.Open) }
+func Open(o Options) (*Intake, error) {
+	o.Run.KeepWarm = true
+	return open(o, run.Open)
+}
 
 func open(o Options, openService func(run.Options) (*run.Service, error)) (*Intake, error) {
 	offered, err := newOffer(o)

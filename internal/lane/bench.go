@@ -22,12 +22,11 @@ import (
 // reference serve one candidate after another, and are replaced when something goes
 // wrong with them. Only whoever has taken it may call its methods.
 type Bench struct {
-	target    *Target
-	lane      *lane
-	devices   sandbox.Devices    // nil without a GPU
-	dirs      [2]string          // of its workers, by side
-	templates [2]template        // by side
-	kept      *sandbox.Workspace // the reference's KeptDir, or nil
+	target  *Target
+	lane    *lane
+	devices sandbox.Devices    // nil without a GPU
+	dirs    [2]string          // by side: what the reference's build shared, and the arena while no worker has it
+	kept    *sandbox.Workspace // the reference's KeptDir, or nil
 
 	fit atomic.Pointer[fit] // set by Admit, and again if the GPU turns out not to allow it
 	// fits is set once the spec has passed its test under the fit. That is then final, so
@@ -231,9 +230,8 @@ func (b *Bench) shutDown() blame.Bench {
 func (b *Bench) remove() {
 	b.shutDown()
 	b.target.pool.forget(b)
-	for side, dir := range b.dirs {
+	for _, dir := range b.dirs {
 		_ = os.RemoveAll(dir)
-		b.templates[side].snapshot.Remove()
 	}
 	if b.kept != nil {
 		b.kept.Close()

@@ -39,7 +39,10 @@ func (b *Bench) Describe(ctx context.Context, d language.Description, shared fil
 
 func (b *Bench) describe(ctx context.Context, d language.Description, shared files.Set) (files.Set, *blame.Setback) {
 	t, cpus := b.target, b.lane.timed.Workers
-	dir, err := t.config.Sandbox.NewDir(shared)
+	support := files.Set{}
+	maps.Copy(support, t.runner.set)
+	maps.Copy(support, shared)
+	dir, err := t.config.Sandbox.NewDir(support)
 	defer os.RemoveAll(dir)
 	if err != nil {
 		return nil, blame.Host(report.StageBuild, err)
@@ -55,7 +58,7 @@ func (b *Bench) describe(ctx context.Context, d language.Description, shared fil
 	task.Env = slices.Concat(d.Env, task.Env)
 	task.Mounts = append(task.Mounts, sandbox.ReadOnly(dir, language.SupportDir))
 
-	w, err := launch(ctx, t.config.Sandbox, task, false)
+	w, err := launch(ctx, t.config.Sandbox, task)
 	if err != nil {
 		return nil, blame.Host(report.StageBuild, err)
 	}

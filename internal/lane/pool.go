@@ -8,15 +8,18 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/spare"
 )
 
 // Pool holds a process's lanes, and shares them and the host's memory among its
 // targets. It is safe for concurrent use.
 type Pool struct {
-	machine  Machine
-	leases   *lease.Broker
-	progress *report.Progress
-	gpus     func() ([]*GPU, error)
+	machine   Machine
+	leases    *lease.Broker
+	progress  *report.Progress
+	gpus      func() ([]*GPU, error)
+	spares    *spare.Stock
+	snapshots snapshots
 
 	mu       sync.Mutex
 	cores    []lease.Core
@@ -39,9 +42,12 @@ type lane struct {
 	taken  bool    // guarded by the pool
 }
 
-// NewPool has no lanes until a spec needs them.
-func NewPool(machine Machine, leases *lease.Broker, progress *report.Progress) *Pool {
-	return &Pool{machine: machine, leases: leases, progress: progress, gpus: sync.OnceValues(machine.GPUs), lanes: map[shape][]*lane{}}
+// NewPool has no lanes until a spec needs them. It takes workers from spares where it can.
+func NewPool(machine Machine, leases *lease.Broker, spares *spare.Stock, progress *report.Progress) *Pool {
+	return &Pool{
+		machine: machine, leases: leases, progress: progress, gpus: sync.OnceValues(machine.GPUs), spares: spares,
+		snapshots: snapshots{progress: progress, most: 2}, lanes: map[shape][]*lane{},
+	}
 }
 
 // GPUs returns those that the pool may use.
@@ -78,6 +84,7 @@ func (p *Pool) lanesOf(s shape) (lanes []*lane, err error) {
 		l.quota = p.machine.CPUQuota()
 	}
 	p.lanes[s] = lanes
+	p.snapshots.allow(len(lanes))
 	return lanes, nil
 }
 
@@ -98,17 +105,17 @@ func divide(cores []lease.Core, n int) (sets []lease.Timed, err error) {
 func (p *Pool) Untimed() (cpus []int, apart bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	spare := slices.Clone(p.cores)
+	others := slices.Clone(p.cores)
 	for _, lanes := range p.lanes {
 		for _, l := range lanes {
-			spare = slices.DeleteFunc(spare, func(c lease.Core) bool { return slices.Contains(l.timed.Held, c[0]) })
+			others = slices.DeleteFunc(others, func(c lease.Core) bool { return slices.Contains(l.timed.Held, c[0]) })
 		}
 	}
 	// One spare core would be slower at all the untimed work than every core is in turns.
-	if len(spare) < 2 {
+	if len(others) < 2 {
 		return lease.Threads(p.cores), false
 	}
-	return lease.Threads(spare), true
+	return lease.Threads(others), true
 }
 
 // memory returns what benches may use in all.

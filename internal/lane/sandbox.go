@@ -44,6 +44,7 @@ type Sandbox interface {
 type Task interface {
 	Start(ctx context.Context, cpus []int) error
 	Hold() error
+	Adopt(policy.Limits) error
 	Snapshot(context.Context) (*sandbox.Snapshot, error)
 	OpenFreezer() (control, state *os.File, err error)
 	OpenMeter() (usage, waiting *os.File, err error)

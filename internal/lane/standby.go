@@ -13,10 +13,18 @@ import (
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/spare"
 )
 
 // standbyMemory must be available for gated runners to start ahead of their turn.
 const standbyMemory = 4 << 30
+
+// spareCandidates is how many candidates of a kind can come at once and find their workers ready.
+// Several lanes share it, with one for each at least.
+const spareCandidates = 3
+
+// HasRoom reports whether there is memory for gated runners to wait in.
+func HasRoom(m Machine) bool { return m.FreeMemory() >= standbyMemory }
 
 // CanStandBy reports whether it is known beforehand which lane an entrant will get.
 func (t *Target) CanStandBy() bool { return len(t.benches) == 1 }
@@ -41,7 +49,7 @@ func (b *Bench) makeAhead(ctx context.Context, e *Entrant, sides ...problem.Side
 	if n > leases.UntimedCPUs() { // gVisor and OpenMP count their CPUs once
 		return
 	}
-	if t.config.Workers[problem.Candidate].Gated && t.pool.machine.FreeMemory() < standbyMemory {
+	if t.config.Workers[problem.Candidate].Gated && !HasRoom(t.pool.machine) {
 		return
 	}
 	var all sync.WaitGroup
@@ -67,59 +75,95 @@ func (b *Bench) workerOf(ctx context.Context, side problem.Side, e *Entrant) (_ 
 	return e.workers[side], err
 }
 
-// newWorker returns a frozen sandbox with no code under test in it yet.
-func (b *Bench) newWorker(ctx context.Context, side problem.Side, e *Entrant, cpus []int) (*worker, error) {
+// newWorker returns a frozen sandbox with no code under test in it yet: a spare, or else a new one.
+func (b *Bench) newWorker(ctx context.Context, side problem.Side, e *Entrant, cpus []int) (w *worker, err error) {
 	t := b.target
-	runner := t.config.Workers[side]
-	if e.isControl {
-		runner = t.config.Workers[problem.Reference]
-	}
-	task, err := b.workerTask(side, runner, e, cpus)
+	pat, err := b.patternOf(side, e, cpus)
 	if err != nil {
 		return nil, err
 	}
-	var w *worker
-	startsOnce := side == problem.Reference && b.lane.device.keepsReference()
-	if runner.Gated && !startsOnce && t.usesSnapshots(ctx) {
-		w, err = b.templates[side].launch(ctx, t, task)
-	} else {
-		w, err = launch(ctx, t.config.Sandbox, task, runner.Gated)
-	}
-	if err != nil {
+	if taken, ok := b.takeSpare(side, e, pat); ok {
+		w, err = taken.worker, taken.goToGate(ctx, cpus)
+	} else if w, err = t.pool.snapshots.launch(ctx, pat, !b.startsOnce(side)); err != nil {
 		return nil, err
 	}
-	w.dir = b.dirs[side]
-	if err := w.task.Hold(); err != nil {
+	w.bench, w.side = b, side
+	limits := t.terms.Policy.Limits.Run
+	if b.runnerOf(side, e).ArenaCopies > 0 { // another runner may be here before Admit has set it
+		limits.Memory += policy.Size(t.workerMemory)
+	}
+	if err == nil {
+		err = errors.Join(w.task.Hold(), w.task.Adopt(limits))
+	}
+	if err != nil {
 		w.close()
 		return nil, err
 	}
 	return w, nil
 }
 
-// workerTask gives both sides the same image, runtime, limits and GPU.
-func (b *Bench) workerTask(side problem.Side, runner language.Worker, e *Entrant, cpus []int) (sandbox.TaskSpec, error) {
-	t := b.target
+func (b *Bench) startsOnce(side problem.Side) bool {
+	return side == problem.Reference && b.lane.device.keepsReference()
+}
+
+// takeSpare looks for none that could serve this bench alone, or a control alone.
+func (b *Bench) takeSpare(side problem.Side, e *Entrant, pat pattern) (spareWorker, bool) {
+	if side == problem.Reference && b.kept != nil || side == problem.Candidate && e.isControl {
+		return spareWorker{}, false
+	}
+	taken, ok := b.target.pool.spares.Take(b.kindOf(side, pat)).(spareWorker)
+	return taken, ok
+}
+
+func (b *Bench) kindOf(side problem.Side, pat pattern) spare.Kind {
+	count := max(1, spareCandidates/len(b.target.benches))
+	if b.startsOnce(side) {
+		count = 1
+	}
+	return b.target.pool.kindOf(pat, count, b.startsOnce(side))
+}
+
+// ExpectCandidates has their workers kept ready even before the first arrives, if the pool keeps spares. It needs SetRunner.
+func (t *Target) ExpectCandidates() {
+	for _, b := range t.benches {
+		if pat, err := b.patternOf(problem.Candidate, &Entrant{Source: t.config.Reference}, b.lane.timed.Workers); err == nil {
+			t.pool.spares.Expect(b.kindOf(problem.Candidate, pat))
+		}
+	}
+}
+
+func (b *Bench) runnerOf(side problem.Side, e *Entrant) language.Worker {
+	if e.isControl {
+		side = problem.Reference
+	}
+	return b.target.config.Workers[side]
+}
+
+// patternOf gives both sides the same image, runtime, limits and GPU.
+func (b *Bench) patternOf(side problem.Side, e *Entrant, cpus []int) (pattern, error) {
+	t, runner := b.target, b.runnerOf(side, e)
 	role, private := policy.Reference, []string(nil)
 	if side == problem.Candidate {
 		role, private = policy.Candidate, e.Source.Surroundings()
 	}
-	limits := t.terms.Policy.Limits.Run
-	if runner.ArenaCopies > 0 { // another runner may be here before Admit has set it
-		limits.Memory += policy.Size(t.workerMemory)
-	}
-	task, err := t.config.Sandbox.Task(role, limits, cpus, private...)
+	task, err := t.config.Sandbox.Task(role, t.terms.Policy.Limits.Run, cpus, private...)
 	if err != nil {
-		return task, err
+		return pattern{}, err
 	}
 	task.Args, task.Devices = runner.Args, b.devices
 	task.Env = slices.Concat(runner.Env, []string{fmt.Sprint("OMP_NUM_THREADS=", len(cpus))}, task.Env)
-	// All of it belongs to root, so only the arena can be written.
-	task.Mounts = append(task.Mounts, sandbox.Writable(b.dirs[side], language.SupportDir))
 	if side == problem.Reference && b.kept != nil {
 		task.Mounts = append(task.Mounts, sandbox.Writable(b.kept.Path(problem.WorkDir), runner.KeptDir))
 		task.Env = slices.Concat(runner.KeptEnv, task.Env)
 	}
-	return task, nil
+	pat := pattern{in: t.config.Sandbox, task: task, runner: placeholder, gated: runner.Gated}
+	if runner.Gated {
+		pat.runner = t.runner
+	}
+	if b.lane.gpu != nil {
+		pat.gpu = b.lane.gpu.Names.UUID
+	}
+	return pat, nil
 }
 
 // blameStart explains why a worker could not be made.

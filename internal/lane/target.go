@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"sync"
-	"sync/atomic"
 
 	"github.com/kbench-dev/kbench/internal/cache"
 	"github.com/kbench-dev/kbench/internal/candidate"
@@ -19,8 +18,8 @@ import (
 )
 
 // Target is one spec on the lanes that suit it. Its owner calls NewTarget, Open, GetImages,
-// Admit and SetReference in that order, and at last Close. A bench can Describe after
-// Open, start after Admit, and test or time once SetReference is done too.
+// SetRunner, Admit and SetReference in that order, and at last Close. A bench can Describe after
+// SetRunner, start after Admit, and test or time once SetReference is done too.
 type Target struct {
 	pool    *Pool
 	terms   environment.Terms
@@ -33,9 +32,7 @@ type Target struct {
 	workerMemory int64 // that a worker may use beyond the policy's limit
 	specFolder   files.Set
 	reference    *cache.Artifact
-
-	snapshotsProbed sync.Once
-	coldStarts      atomic.Bool // snapshots do not work here
+	runner       runnerFiles // of gated workers
 }
 
 // Config is what a spec's workers and verifiers are made from.
@@ -74,13 +71,12 @@ func (t *Target) Lanes() int { return len(t.benches) }
 // Timed returns the CPUs of the first lane.
 func (t *Target) Timed() lease.Timed { return t.benches[0].lane.timed }
 
-// Open makes the workers' directories. From then on, runners that are not gated can stand by.
+// Open makes the benches' directories. From then on, runners that are not gated can stand by.
 func (t *Target) Open(c Config) (err error) {
 	t.config = c
 	for _, b := range t.benches {
 		for side := range b.dirs {
-			// runc looks for the runner when it creates a sandbox, which may be before it is built.
-			if b.dirs[side], err = c.Sandbox.NewDir(files.Set{language.Runner: {Executable: true}}); err != nil {
+			if b.dirs[side], err = c.Sandbox.NewDir(nil); err != nil {
 				return err
 			}
 		}
@@ -103,6 +99,9 @@ func (t *Target) GetImages(ctx context.Context) (digest string, err error) {
 	}
 	return t.verifierRoot.Name, err
 }
+
+// SetRunner borrows the files with which gated workers start. Other workers need none.
+func (t *Target) SetRunner(set files.Set) { t.runner = runnerFiles{set, set.Hash()} }
 
 // Admit refuses a problem that the host or a GPU cannot hold. specFolder is for the spec's own commands.
 func (t *Target) Admit(p problem.Problem, specFolder files.Set) error {

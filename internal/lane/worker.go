@@ -2,43 +2,52 @@ package lane
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
+	"strings"
 
+	"github.com/kbench-dev/kbench/internal/arena"
 	"github.com/kbench-dev/kbench/internal/blame"
 	"github.com/kbench-dev/kbench/internal/cache"
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/spare"
 	"github.com/kbench-dev/kbench/internal/verifier"
 )
-
-// importPatience bounds a runner's way to its gate, which involves no code under test.
-const importPatience = 5 * time.Minute
 
 // worker is the task of the reference or of one candidate.
 type worker struct {
 	task      Task
 	workspace *sandbox.Workspace
 	state     workerState
-	dir       string          // what it sees as language.SupportDir
-	handle    verifier.Worker // set once it is running
+	gated     bool
+	dir       string // what it sees as language.SupportDir, which is its own
+
+	// These are set when a bench takes it.
+	bench *Bench
+	side  problem.Side
+
+	// These are set once it is running.
+	arena  *arena.File
+	handle verifier.Worker
 }
 
 type workerState int
 
 const (
-	created workerState = iota // nothing has run in it
-	atGate                     // its runner has started, and has no code under test yet
+	created workerState = iota // it has run no more than a gated runner's imports
+	atGate                     // its runner has done those, and has no code under test yet
 	running
 	ended
 )
 
-// launch creates a task with a workspace of its own. A gated runner is also started, and awaited at its gate.
-func launch(ctx context.Context, in Sandbox, task sandbox.TaskSpec, gated bool) (_ *worker, err error) {
+// launch creates a task with a workspace of its own.
+func launch(ctx context.Context, in Sandbox, task sandbox.TaskSpec) (_ *worker, err error) {
 	w := &worker{}
 	if w.workspace, err = in.NewWorkspace(task.Role, task.Limits.Disk); err != nil {
 		return nil, err
@@ -48,29 +57,25 @@ func launch(ctx context.Context, in Sandbox, task sandbox.TaskSpec, gated bool) 
 		w.workspace.Close()
 		return nil, err
 	}
-	if gated {
-		if err := w.goToGate(ctx, task.CPUs); err != nil {
-			w.close()
-			return nil, err
-		}
-	}
 	return w, nil
 }
 
+// goToGate does nothing for a runner that has no gate, or is there.
 func (w *worker) goToGate(ctx context.Context, cpus []int) error {
+	if !w.gated || w.state == atGate {
+		return nil
+	}
 	if err := w.task.Start(ctx, cpus); err != nil {
 		return err
 	}
-	for deadline := time.Now().Add(importPatience); ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
-		if _, err := os.Lstat(w.workspace.Path(language.GateReached)); err == nil {
-			w.state = atGate
-			return nil
-		}
-		if w.task.Ended() || time.Now().After(deadline) {
-			return &falseStart{w.task.Stop()}
-		}
+	err := spare.AwaitGate(ctx, w.workspace, w.task.Ended)
+	if errors.Is(err, spare.ErrNoGate) {
+		return &falseStart{w.task.Stop()}
 	}
-	return context.Cause(ctx)
+	if err == nil {
+		w.state = atGate
+	}
+	return err
 }
 
 // falseStart is a runner that did not reach its gate.
@@ -80,13 +85,17 @@ func (f *falseStart) Error() string {
 	return fmt.Sprintf("the runner %s: %s", blame.DescribeExit(f.outcome.Status), blame.LastLine(f.outcome.Log))
 }
 
-// start puts an artifact in the worker's directory, with any specFolder in it, and lets
-// the runner go. No other worker of that side may be running on the bench.
+// start gives the worker its bench's files and arena, and an artifact with any specFolder in it, and
+// lets the runner go. No other worker of that side may be running on the bench.
 func (w *worker) start(ctx context.Context, artifact *cache.Artifact, specFolder files.Set, cpus []int) (err error) {
-	dir := filepath.Join(w.dir, language.Artifact)
-	if err := os.RemoveAll(dir); err != nil {
+	if err := linkShared(w.bench.dirs[w.side], w.dir); err != nil {
 		return err
 	}
+	w.arena = w.bench.arenas[w.side]
+	if err := w.arena.MoveTo(w.dir); err != nil {
+		return err
+	}
+	dir := filepath.Join(w.dir, language.Artifact)
 	if err := artifact.Walk(files.WriteTo(dir, os.Geteuid())); err != nil {
 		return err
 	}
@@ -94,7 +103,7 @@ func (w *worker) start(ctx context.Context, artifact *cache.Artifact, specFolder
 		return err
 	}
 	if w.state == atGate {
-		if err := os.Mkdir(w.workspace.Path(language.GateOpen), 0o755); err != nil {
+		if err := spare.OpenGate(w.workspace); err != nil {
 			return err
 		}
 	}
@@ -128,6 +137,32 @@ func (w *worker) close() problem.Outcome {
 		w.handle.Close()
 		w.task.Close()
 		w.workspace.Close()
+		if w.arena != nil {
+			w.arena.Leave(w.dir)
+		}
+		_ = os.RemoveAll(w.dir)
 	}
 	return outcome
+}
+
+// linkShared gives a worker's directory what the reference's build shared, in place of anything of the same name.
+func linkShared(from, to string) error {
+	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
+		name := strings.TrimPrefix(path, from)
+		switch {
+		case err != nil || name == "" || name == "/"+language.Arena:
+			return err
+		case name == "/"+language.Artifact && entry.IsDir():
+			return fs.SkipDir
+		case name == "/"+language.Artifact:
+			return nil
+		}
+		if err := os.RemoveAll(to + name); err != nil {
+			return err
+		}
+		if entry.IsDir() {
+			return files.Mkdir(to+name, os.Geteuid())
+		}
+		return os.Link(path, to+name)
+	})
 }

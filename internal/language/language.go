@@ -48,7 +48,7 @@ type Toolbox interface {
 // What kbench puts in builds and workers.
 const (
 	// SupportDir holds Recipe.Support in a build. In a worker it holds the three
-	// names below, and all that the reference's build left in Shared.
+	// names below, what Plan.Runner built, and all that the reference's build left in Shared.
 	SupportDir = "/kbench"
 	Arena      = "arena"
 	Artifact   = "artifact" // a directory: what the worker's own build wrote
@@ -65,6 +65,9 @@ const (
 type Plan struct {
 	Recipes [2]Recipe // by problem.Side
 	Workers [2]Worker // by problem.Side
+	// Runner builds the files with which gated workers get to their gate, Runner among them. It has no
+	// sources, and nothing in it depends on the reference. It is nil where the workers are not gated.
+	Runner *Recipe
 	// Compiler is the path or the name of what builds the candidates, or "".
 	Compiler string
 	// NeedsSpecFolder means that the reference's worker runs the spec's own commands.
@@ -99,6 +102,9 @@ type Recipe struct {
 	Includes string // a hash of the part of Support that build.include gave
 	Machine  string // what the artifact assumes of this host's processor, for the cache's key
 	Product  string // a file that the artifact must have, or ""
+	// Early, if set, returns the part of Support with which Command gets to problem.GateReached, or nil
+	// if these sources gain nothing by that. The command must do without the gate unless it has problem.GateVariable.
+	Early func(sources files.Set) files.Set
 	// Prerequisite is nil for a build that has none.
 	Prerequisite *Prerequisite
 }
@@ -127,7 +133,7 @@ type Prerequisite struct {
 type Worker struct {
 	Args []string
 	Env  []string // under the spec's
-	// Gated means that the runner is slow to start, so it may start early and wait at GateReached.
+	// Gated means that the runner is slow to start, so it may start early and wait at problem.GateReached.
 	Gated bool
 	// ArenaCopies is how many times the runner holds the shared data in memory of its own.
 	// Only a gated runner may have any, as other workers are made before the problem is known.
@@ -144,10 +150,4 @@ type Worker struct {
 const (
 	SlowPatches        = "moves its patches with slow copies"
 	SlowPatchesWarning = "its worker could not pin its arena, so each call was patched by slow copies, which pulls the speedup towards 1"
-)
-
-// A gated runner makes the first of these folders, and goes on once the second exists.
-const (
-	GateReached = problem.OutDir + "/reached"
-	GateOpen    = problem.OutDir + "/open"
 )

@@ -76,6 +76,11 @@ func (s *Service) runBatch(ctx context.Context, batch Batch, out Output, timed b
 			return
 		}
 		add(func() error { return p.announceAs(ctx, out, batch.CheckOnly) })
+		if timed && batch.Names == nil {
+			keeper := &streamKeeper{service: s}
+			defer keeper.end()
+			batch.Paths = keeper.watch(batch.Paths)
+		}
 		p.submitAll(ctx, batch, out, add)
 		p.finish()
 	})

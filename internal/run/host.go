@@ -10,6 +10,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/language"
 	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/spare"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
 
@@ -17,6 +18,7 @@ import (
 type host interface {
 	Leases() *lease.Broker
 	KeepOn(cpus []int)
+	UseSpares(*spare.Stock)
 	Recover(context.Context) error
 	Close()
 	enter(context.Context, environment.Terms) (scope, error)

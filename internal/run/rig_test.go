@@ -17,6 +17,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/language/builtin"
 	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/report"
+	"github.com/kbench-dev/kbench/internal/spare"
 	"github.com/kbench-dev/kbench/internal/spec"
 	"github.com/kbench-dev/kbench/internal/store"
 	"github.com/kbench-dev/kbench/test/fake"
@@ -69,9 +70,10 @@ func newSerialRig(t *testing.T, machine fake.Machine, change ...func(*Options)) 
 	return r
 }
 
-func (r *rig) Leases() *lease.Broker { return r.leases }
-func (r *rig) KeepOn(cpus []int)     { r.leases.SetUntimed(cpus) }
-func (r *rig) Close()                {}
+func (r *rig) Leases() *lease.Broker  { return r.leases }
+func (r *rig) KeepOn(cpus []int)      { r.leases.SetUntimed(cpus) }
+func (r *rig) UseSpares(*spare.Stock) {}
+func (r *rig) Close()                 {}
 
 func (r *rig) Recover(context.Context) error {
 	r.recovered.Add(1)

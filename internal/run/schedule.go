@@ -40,6 +40,11 @@ type schedule struct {
 
 	timedTurn    bool
 	buildsInTurn int
+
+	// A lull is a time in which work that nobody waits for holds up nothing.
+	lull      context.Context // nil outside one
+	endLull   context.CancelFunc
+	lullBegan chan struct{} // nil unless someone waits for the next
 }
 
 // place is the position of one candidate, or of one spec's own work. It is in one stage at a time.
@@ -156,6 +161,7 @@ func (s *schedule) change(edit func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	edit()
+	s.updateLull()
 	// A turn with nothing to do passes to the other side, and that one may pass it back.
 	for range 3 {
 		for _, p := range s.places {
@@ -167,6 +173,46 @@ func (s *schedule) change(edit func()) {
 			return
 		}
 		s.timedTurn, s.buildsInTurn = !s.timedTurn, 0
+	}
+}
+
+// duringLull waits for a lull, and runs work with a context that is cancelled when that ends.
+// With CPUs to spare, it is always one. If ctx ends first, it runs nothing.
+func (s *schedule) duringLull(ctx context.Context, work func(context.Context)) {
+	for ctx.Err() == nil {
+		s.mu.Lock()
+		s.updateLull()
+		if s.lull == nil && s.lullBegan == nil {
+			s.lullBegan = make(chan struct{})
+		}
+		lull, began := s.lull, s.lullBegan
+		s.mu.Unlock()
+		if lull != nil {
+			both, cancel := context.WithCancel(lull)
+			defer cancel()
+			defer context.AfterFunc(ctx, cancel)()
+			work(both)
+			return
+		}
+		select {
+		case <-began:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (s *schedule) updateLull() {
+	isLull := !s.takeTurns || len(s.places) == 0
+	switch {
+	case isLull && s.lull == nil:
+		s.lull, s.endLull = context.WithCancel(context.Background())
+		if s.lullBegan != nil {
+			close(s.lullBegan)
+			s.lullBegan = nil
+		}
+	case !isLull && s.lull != nil:
+		s.endLull()
+		s.lull = nil
 	}
 }
 

@@ -11,12 +11,14 @@ import (
 	"sync"
 
 	"github.com/kbench-dev/kbench/internal/blame"
+	"github.com/kbench-dev/kbench/internal/build"
 	"github.com/kbench-dev/kbench/internal/cache"
 	"github.com/kbench-dev/kbench/internal/environment"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/lane"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/sandbox"
+	"github.com/kbench-dev/kbench/internal/spare"
 )
 
 // Options is what the user chose outside any spec.
@@ -31,8 +33,10 @@ type Options struct {
 	GPUs         []string // indices or UUIDs; nil for all
 	GPUAllowance lane.GPUAllowance
 	OutDir       string // the run's folder, or ""
-	Version      string
-	Progress     *report.Progress
+	// KeepWarm has sandboxes wait for whatever spec comes next, for as long as the service is open.
+	KeepWarm bool
+	Version  string
+	Progress *report.Progress
 }
 
 // Environment returns the options that decide what tasks see.
@@ -45,12 +49,15 @@ func (o Options) Environment() environment.Options {
 
 // Service evaluates candidates of any number of specs at once. It is safe for concurrent use.
 type Service struct {
-	options   Options
-	host      host
-	pool      *lane.Pool
-	schedule  *schedule
-	openCache func() (*cache.Cache, error)
-	placing   sync.Mutex // held while the untimed work moves to other CPUs
+	options        Options
+	host           host
+	pool           *lane.Pool
+	schedule       *schedule
+	openCache      func() (*cache.Cache, error)
+	spares         *spare.Stock
+	stopRestocking func()
+	runners        build.Runners
+	placing        sync.Mutex // held while the untimed work moves to other CPUs
 
 	// Clean-up waits for its turn in the background, until closing is done.
 	chores       sync.WaitGroup
@@ -60,15 +67,19 @@ type Service struct {
 
 // Open starts nothing, and needs no root, until a spec is loaded. The caller must Close the service.
 func Open(o Options) (*Service, error) {
+	machine := lane.ThisMachine{Wanted: o.GPUs, Allowed: o.GPUAllowance, Progress: o.Progress}
 	real, err := environment.NewHost(o.Environment())
 	if err != nil {
 		return nil, err
 	}
-	return newService(o, containerHost{real}, lane.ThisMachine{Wanted: o.GPUs, Allowed: o.GPUAllowance, Progress: o.Progress}), nil
+	return newService(o, containerHost{real}, machine), nil
 }
 
 func newService(o Options, h host, machine lane.Machine) *Service {
-	s := &Service{options: o, host: h, pool: lane.NewPool(machine, h.Leases(), o.Progress)}
+	s := &Service{options: o, host: h, stopRestocking: func() {}}
+	s.spares = spare.NewStock(func() bool { return lane.HasRoom(machine) })
+	h.UseSpares(s.spares)
+	s.pool = lane.NewPool(machine, h.Leases(), s.spares, o.Progress)
 	s.schedule = &schedule{jobs: cmp.Or(o.Jobs, s.pool.BuildsAtOnce(h.Leases().UntimedCPUs()))}
 	s.closing, s.startClosing = context.WithCancel(context.Background())
 	s.openCache = sync.OnceValues(func() (*cache.Cache, error) {
@@ -78,12 +89,17 @@ func newService(o Options, h host, machine lane.Machine) *Service {
 		}
 		return c, nil
 	})
+	if o.KeepWarm {
+		s.stopRestocking = s.keepSpares(spare.AnySpec)
+	}
 	return s
 }
 
 // Close leaves nothing behind. Every Problem must have been closed.
 func (s *Service) Close() {
 	s.startClosing()
+	s.stopRestocking()
+	s.chores.Go(s.spares.Close)
 	s.chores.Wait()
 	s.host.Close()
 }

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/kbench-dev/kbench/internal/blame"
+	"github.com/kbench-dev/kbench/internal/build"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/language"
@@ -35,7 +37,7 @@ func (p *Problem) startTest() {
 		defer close(built)
 		defer builder.leave()
 		if turn.wait(ctx) == nil {
-			p.referenceBuild = p.build(ctx, problem.Reference, p.reference)
+			p.referenceBuild = p.buildReference(ctx)
 		}
 	})
 	p.working.Go(func() {
@@ -57,6 +59,30 @@ func (p *Problem) startTest() {
 			close(p.runnerKnown)
 		}
 	})
+}
+
+// buildReference builds the plan's runner beside it, without which the reference is of no use.
+func (p *Problem) buildReference(ctx context.Context) build.Result {
+	if p.plan.Runner == nil {
+		return p.build(ctx, problem.Reference, p.reference)
+	}
+	var built build.Result
+	var beside sync.WaitGroup
+	beside.Go(func() { built = p.build(ctx, problem.Reference, p.reference) })
+	var runner files.Set
+	_, failed := p.service.retry(ctx, "the build of the runner", blame.NextUntimed, func() (s *blame.Setback) {
+		runner, s = p.builder.BuildRunner(ctx, &p.service.runners)
+		return s
+	})
+	beside.Wait()
+	if built.Setback == nil && failed != nil {
+		built.Artifact.Close()
+		return build.Result{Setback: failed}
+	}
+	if p.target != nil {
+		p.target.SetRunner(runner)
+	}
+	return built
 }
 
 // checkReferenceBuild is all the test that a spec gets when nothing is timed.
@@ -140,6 +166,7 @@ func (p *Problem) testSpec(ctx context.Context, at *place, built <-chan struct{}
 	if err := p.target.SetReference(p.referenceBuild.Artifact, shared); err != nil {
 		return p.weigh(blame.Host(report.StageStart, err))
 	}
+	p.target.ExpectCandidates()
 	p.hasRunner = true
 	close(p.runnerKnown)
 

@@ -28,7 +28,7 @@ func (t *Task) recordStart() {
 }
 
 func (t *Task) recordResume() {
-	_ = t.session.Events.Record("task_resume", events.Fields{"task": t.id, "role": t.spec.Role, "cpus": t.spec.CPUs})
+	_ = t.session.Events.Record("task_resume", events.Fields{"task": t.id, "role": t.spec.Role, "cpus": t.spec.CPUs, "limits": t.spec.Limits})
 }
 
 func (t *Task) recordEnd(o problem.Outcome) {

@@ -71,11 +71,16 @@ func (s *Session) Run(ctx context.Context, spec TaskSpec) (problem.Outcome, erro
 	if err != nil {
 		return problem.Outcome{}, err
 	}
-	if err := t.awaitWithin(ctx, spec.Limits.Timeout); err != nil {
-		t.Close()
+	defer t.Close()
+	return t.Finish(ctx)
+}
+
+// Finish is Run for a task that has been started. It leaves the task to be closed.
+func (t *Task) Finish(ctx context.Context) (problem.Outcome, error) {
+	if err := t.awaitWithin(ctx, t.spec.Limits.Timeout); err != nil {
 		return problem.Outcome{}, err
 	}
-	o := t.Close()
+	o := t.Stop()
 	// A compiler deletes what filled the disk before it exits, so only its words remain.
 	// A task that fakes them merely renames its own failure.
 	if o.Status != 0 && o.Exceeded == "" && strings.Contains(o.Log, "No space left on device") {

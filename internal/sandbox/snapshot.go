@@ -18,10 +18,11 @@ import (
 // the same Shape may start from it. It goes with the session at the latest.
 type Snapshot struct{ dir, origin string }
 
-// Shape is equal for tasks that differ only in their workspace and in which CPUs they have.
+// Shape is equal for tasks that differ only in their workspace, their timeout and which CPUs they have. It does not cover Devices.
 func (spec TaskSpec) Shape() [sha256.Size]byte {
+	spec.Limits.Timeout = 0
 	return sha256.Sum256(fmt.Appendf(nil, "%#v", []any{spec.Role, spec.Runtime, spec.Limits, len(spec.CPUs),
-		spec.Root.Dir, spec.Root.Parent, spec.Root.Mounts, spec.Root.Env, spec.Mounts, spec.Args, spec.Env}))
+		spec.Root.Name, spec.Root.Dir, spec.Root.Parent, spec.Root.Mounts, spec.Root.Env, spec.Mounts, spec.Args, spec.Env}))
 }
 
 // CanSnapshot says why runsc cannot restore one snapshot into many tasks, or returns nil.

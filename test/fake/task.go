@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/kbench-dev/kbench/internal/language"
+	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/problem"
 	"github.com/kbench-dev/kbench/internal/sandbox"
 )
@@ -21,6 +22,7 @@ type Task struct {
 	// A hook may set these.
 	SnapshotErr, VerifyErr error
 
+	arena             os.FileInfo // that it found in its directory; final once it is attached
 	attached, removed atomic.Bool
 	done              chan struct{}
 	ending            sync.Once
@@ -59,7 +61,7 @@ func (t *Task) Start(context.Context, []int) error {
 	if !gated || t.Ended() {
 		return nil
 	}
-	return os.MkdirAll(t.Spec.Workspace.Path(language.GateReached), 0o755)
+	return os.MkdirAll(t.Spec.Workspace.Path(problem.GateReached), 0o755)
 }
 
 func (t *Task) Snapshot(context.Context) (*sandbox.Snapshot, error) {
@@ -71,6 +73,9 @@ func (t *Task) Snapshot(context.Context) (*sandbox.Snapshot, error) {
 
 // OpenFreezer is the last step before a worker is handed to the verifier.
 func (t *Task) OpenFreezer() (control, state *os.File, err error) {
+	if t.arena, err = os.Stat(filepath.Join(t.dir(), language.Arena)); err != nil {
+		return nil, nil, err
+	}
 	t.attached.Store(true)
 	control, controlErr := os.Open(os.DevNull)
 	state, stateErr := os.Open(os.DevNull)
@@ -87,6 +92,12 @@ func (t *Task) Favour(bool) {}
 
 func (t *Task) GPUExports(int) ([]*os.File, error) { return nil, errors.ErrUnsupported }
 
+// Adopt changes Spec.
+func (t *Task) Adopt(limits policy.Limits) error {
+	t.Spec.Limits = limits
+	return nil
+}
+
 func (t *Task) Hold() error           { return nil }
 func (t *Task) Verify() error         { return t.VerifyErr }
 func (t *Task) Done() <-chan struct{} { return t.done }
@@ -102,6 +113,12 @@ func (t *Task) Ended() bool {
 
 // Running reports whether the task has code under test, and is alive.
 func (t *Task) Running() bool { return t.attached.Load() && !t.Ended() }
+
+// has reports whether the task is running with an arena.
+func (t *Task) has(arena *os.File) bool {
+	info, err := arena.Stat()
+	return err == nil && t.Running() && os.SameFile(info, t.arena)
+}
 
 // Removed reports whether Close has been called.
 func (t *Task) Removed() bool { return t.removed.Load() }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/kbench-dev/kbench/internal/lane"
 	"github.com/kbench-dev/kbench/internal/problem"
@@ -59,7 +58,7 @@ func (v *scriptedVerifier) Open(_ context.Context, setup verifier.Setup, referen
 
 // workers returns those that can reach a side's arena.
 func (v *scriptedVerifier) workers(side problem.Side) []*Task {
-	return v.sandbox.Tasks(func(t *Task) bool { return t.Running() && t.dir() == filepath.Dir(v.arenas[side].Name()) })
+	return v.sandbox.Tasks(func(t *Task) bool { return t.has(v.arenas[side]) })
 }
 
 func (v *scriptedVerifier) attach(side problem.Side) error {

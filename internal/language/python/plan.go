@@ -1,13 +1,16 @@
 package python
 
 import (
+	"bytes"
 	"embed"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"path"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/files"
@@ -41,7 +44,7 @@ func (t Torch) Plan(s *spec.Spec, h language.Host) (language.Plan, error) {
 	if p.python == "" {
 		return language.Plan{}, fault.Host("name an environment that has PyTorch with --toolchain", "no Python was found in /usr or in a toolchain")
 	}
-	plan := language.Plan{Compiler: p.python, Diagnose: diagnose}
+	plan := language.Plan{Compiler: p.python, Diagnose: diagnose, Runner: p.runnerRecipe()}
 	plan.Resolve = func(shared files.Set) (problem.Problem, error) { return resolve(s.Problem, shared[signatureFile].Data) }
 	for _, side := range language.Sides {
 		env, err := p.env(side)
@@ -92,7 +95,7 @@ func (p planner) recipe(side problem.Side, env []string) (language.Recipe, error
 	}
 	r.Machine = runtime.GOARCH
 	r.Env = append(r.Env, env...)
-	r.AddSupport(runner, "*.py")
+	maps.Copy(r.Support, scripts())
 	if r.Support["config.json"], err = p.config(); err != nil {
 		return r, err
 	}
@@ -113,24 +116,49 @@ func (p planner) recipe(side problem.Side, env []string) (language.Recipe, error
 	return r, nil
 }
 
+// scripts returns the runner's Python files, which must not be changed.
+var scripts = sync.OnceValue(func() files.Set {
+	r := language.Recipe{Support: files.Set{}}
+	r.AddSupport(runner, "*.py")
+	return r.Support
+})
+
+// start returns the command that runs one of the scripts.
+func (p planner) start(script string, args ...string) string {
+	return language.Quote(append([]string{p.python, language.SupportDir + "/start.py", script}, args...)...)
+}
+
 const launcherScript = `#!/bin/sh
 [ ! -e %[1]s/allocator.so ] || export LD_PRELOAD="${LD_PRELOAD:-%[1]s/allocator.so}"
-exec %[2]s -u %[1]s/worker.py "$@"
+exec %[2]s -u %[1]s/start.py worker "$@"
 `
 
-// describeReference returns the script that writes the signature, and gives both workers their runner.
-func (p planner) describeReference(r *language.Recipe) string {
+// runnerRecipe gives both workers their launcher, the scripts with their bytecode, and the allocator.
+func (p planner) runnerRecipe() *language.Recipe {
+	r := &language.Recipe{Machine: runtime.GOARCH, Support: maps.Clone(scripts()), Product: language.Runner}
 	launcher := fmt.Sprintf(launcherScript, language.SupportDir, language.Quote(p.python))
 	r.Support[language.Runner] = files.File{Data: []byte(launcher), Executable: true}
-	script := fmt.Sprintf("mkdir %[1]s && cp -R %[2]s/*.py %[2]s/config.json %[2]s/%[3]s %[2]s/%[4]s %[1]s && ",
-		language.SharedOutput, language.SupportDir, language.Runner, referenceDir)
+	script := fmt.Sprintf("cp %[1]s/*.py %[1]s/%[2]s %[3]s || exit; ", language.SupportDir, language.Runner, problem.OutDir)
+	if !p.spec.Problem.GPU {
+		script += p.addAllocator(r)
+	}
+	// If Python does not work, the reference's build says why.
+	script += language.Quote(p.python, "-m", "compileall", "-q", "--invalidation-mode", "unchecked-hash", problem.OutDir) + "; true"
+	r.Command = func(files.Set) []string { return language.InShell(script) }
+	return r
+}
+
+// describeReference returns the script that writes the signature, and shares the reference's files with both workers.
+func (p planner) describeReference(r *language.Recipe) string {
+	r.Early = func(files.Set) files.Set { return scripts() }
+	// The copies come last, as the task may have started before it had these files.
+	script := fmt.Sprintf("mkdir %s && %s && ", language.SharedOutput, p.start("describe", p.spec.Source, language.SharedOutput))
 	if p.spec.Problem.GPU {
 		script += r.AddRunnerKernels()
 	} else {
 		r.Product = language.Shared + signatureFile
-		script += p.addAllocator(r)
 	}
-	return script + language.Quote(p.python, language.SupportDir+"/describe.py", p.spec.Source, language.SharedOutput)
+	return script + fmt.Sprintf("cp -R %[1]s/config.json %[1]s/%[2]s %[3]s", language.SupportDir, referenceDir, language.SharedOutput)
 }
 
 // describeOnGPU returns the task that writes the signature, if the reference's build could not.
@@ -151,14 +179,22 @@ func (p planner) addAllocator(r *language.Recipe) string {
 	r.AddSupport(runner, "allocator.c")
 	flags := []string{
 		"-O2", "-shared", "-fPIC", "-pthread", "-Wl,-zdefs", language.SupportDir + "/allocator.c",
-		"-o", language.SharedOutput + "allocator.so", "-ldl",
+		"-o", problem.OutDir + "/allocator.so", "-ldl",
 	}
 	return language.Quote(slices.Concat(compiler, flags)...) + " 2>/dev/null; "
 }
 
 func (p planner) buildCandidate(r *language.Recipe) string {
 	addPrecompiledHeader(r, p.python)
-	return language.Quote(p.python, language.SupportDir+"/build.py", p.spec.Source, problem.OutDir)
+	r.Early = func(sources files.Set) files.Set {
+		for _, file := range sources {
+			if bytes.Contains(file.Data, []byte("cpp_extension")) { // most other builds import no torch
+				return scripts()
+			}
+		}
+		return nil
+	}
+	return p.start("build", p.spec.Source, problem.OutDir)
 }
 
 func (p planner) config() (files.File, error) {
@@ -185,7 +221,7 @@ func (p planner) worker(side problem.Side, env []string) language.Worker {
 			// Without these two, every large tensor is mapped afresh, and page faults drown the kernel's own time.
 			"MALLOC_MMAP_THRESHOLD_=33554432", "MALLOC_TRIM_THRESHOLD_=4294967296",
 			"CPATH=" + path.Join(language.SupportDir, language.Artifact, "source"),
-			"KBENCH_GATE=" + language.GateReached + ":" + language.GateOpen,
+			problem.GateVariable,
 		}),
 		Gated:       true,
 		ArenaCopies: 2, // for the outputs, inputs and weights

@@ -69,6 +69,12 @@ def load_what_runs(source: str) -> tuple[types.ModuleType, bool]:
     return module, complete
 
 
+def import_early() -> None:
+    """A task that is started ahead of its candidate has time for what compile_extensions needs."""
+    importlib.import_module("extensions")
+    importlib.import_module("models")
+
+
 def compile_extensions(path: str, output: str) -> None:
     import extensions
     import models
