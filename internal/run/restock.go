@@ -89,3 +89,6 @@ func (k *streamKeeper) end() {
 	}
 	k.ended = true
 }
+
+// UseSpares does nothing, as a substitute's builds need no task.
+func (substituteHost) UseSpares(*spare.Stock) {}
