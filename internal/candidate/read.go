@@ -90,6 +90,12 @@ func skipInside(name string, _ bool) bool {
 	return strings.HasPrefix(base, ".") || base == "__pycache__"
 }
 
+// Code returns what Read would build of a file that holds data.
+func (l Layout) Code(data []byte) ([]byte, error) {
+	text, _, err := l.clean(data)
+	return text, err
+}
+
 // clean turns a file as it arrives into plain text. It keeps line numbers.
 func (l Layout) clean(data []byte) (text []byte, warning string, err error) {
 	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
