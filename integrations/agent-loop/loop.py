@@ -17,8 +17,9 @@ if len(sys.argv) < 4 or not sys.argv[2].isdigit():
 spec, turns, agent = sys.argv[1], int(sys.argv[2]), sys.argv[3:]
 folder = tempfile.mkdtemp(prefix="attempts-", dir=".")
 command = ["kbench", "run", spec, "-", "--format", "jsonl", "--require", "nothing", "--quiet"]
-if os.geteuid() != 0:
-    command.insert(0, "sudo")  # kbench needs root, and the agent does not
+has_server = os.environ.get("KBENCH_SERVER") or os.access("/run/kbench/serve.sock", os.W_OK)
+if os.geteuid() != 0 and not has_server:
+    command.insert(0, "sudo")  # kbench then needs root, and the agent does not
 
 history, kept = b"", []
 with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as kbench:
