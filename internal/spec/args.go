@@ -29,9 +29,6 @@ func parseArgs(n yamlfile.Node) []declared {
 		}
 		args = append(args, arg)
 	}
-	if !slices.ContainsFunc(args, declared.IsOutput) {
-		n.Failf("mark a result with `out` or `inout`; the entry's return value is ignored", "no argument is an output, so nothing could be checked")
-	}
 	return args
 }
 

@@ -19,7 +19,24 @@ var reservedInCase = []string{"name", "weight", "fill", "tolerance"}
 
 // ParseArgsAndCases reads `args`, and resolves them in every case.
 func ParseArgsAndCases(root yamlfile.Map) (args []problem.Arg, cases []problem.Case) {
-	declarations := parseArgs(root.Need("args", "[{name: y, out: float32, shape: [n]}]"))
+	n := root.Need("args", "[{name: y, out: float32, shape: [n]}]")
+	declarations := parseArgs(n)
+	if !slices.ContainsFunc(declarations, declared.IsOutput) {
+		n.Failf("mark a result with `out` or `inout`; the entry's return value is ignored", "no argument is an output, so nothing could be checked")
+	}
+	return resolveArgs(root, declarations)
+}
+
+// ParseArgsOfReturningEntry is ParseArgsAndCases for an entry whose return value is compared, so that `args` needs no output.
+func ParseArgsOfReturningEntry(root yamlfile.Map) (args []problem.Arg, cases []problem.Case) {
+	declarations := parseArgs(root.Get("args"))
+	if len(declarations) == 0 {
+		root.Get("args").Failf("add one, as in `- {name: x, in: float32, shape: [n]}`", "there is no argument")
+	}
+	return resolveArgs(root, declarations)
+}
+
+func resolveArgs(root yamlfile.Map, declarations []declared) (args []problem.Arg, cases []problem.Case) {
 	for _, d := range declarations {
 		args = append(args, d.Arg)
 	}

@@ -27,7 +27,7 @@ type Spec struct {
 	Reference  string
 	Candidates string
 	Source     string // the file name that makes a directory one candidate
-	// Problem has no Args where only the reference's build can list them.
+	// Where only the reference's build can list the Args, Problem has those that the spec declares, if any.
 	Problem problem.Problem
 	Checker Checker // if Problem.HasChecker
 

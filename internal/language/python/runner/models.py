@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import modes
@@ -40,6 +41,16 @@ def seed(secret: bytes) -> None:
     random.seed(secret)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(number % 2**32)
+
+
+@contextlib.contextmanager
+def repeatable() -> Iterator[None]:
+    """A function has no constructor, so its file may draw its weights at import. They must be the same in every worker."""
+    seed(bytes(32))
+    try:
+        yield
+    finally:
+        seed(os.urandom(32))
 
 
 def init_arguments(problem: Any, secret: bytes) -> Any:
@@ -81,6 +92,17 @@ def cast_model(model: Any, dtype: torch.dtype | None) -> Any:
     if any(t.dtype not in ORDINARY and (t.is_floating_point() or t.is_complex()) for t in held):
         return model._apply(lambda tensor: cast(tensor, dtype))  # Module.to would cast those too
     return model.to(dtype) if dtype else model
+
+
+def bytes_of(tensor: torch.Tensor) -> torch.Tensor:
+    """All of its storage."""
+    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+
+
+def fill_bytes(tensor: torch.Tensor, byte: int) -> None:
+    """It works for every type, and leaves the tensor's version alone."""
+    if not tensor.is_meta:
+        bytes_of(tensor).fill_(byte)
 
 
 def as_tensor(leaf: Any) -> torch.Tensor:
