@@ -13,7 +13,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/owner"
 )
 
-//go:embed softmax matmul reduction cuda-reduction cuda-gemm torch-gelu wordcount topk
+//go:embed softmax matmul reduction cuda-reduction cuda-gemm torch-gelu torch-function wordcount topk
 var all embed.FS
 
 // Names lists the examples.

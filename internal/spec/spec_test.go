@@ -170,7 +170,7 @@ func TestFaultsNameLineCauseAndFix(t *testing.T) {
 		{valid, program + "window_data: 1MiB", `:6: window_data: does not apply to .language: program`},
 		{"entry: k", "entry: k\nwindow_data: 17GiB", `:5: window_data: is more than 16GiB`},
 		{"language: c", "language: cuda\ntiming: sealed\nprepare: sort", `:3: timing: cannot be sealed on a GPU`},
-		{"language: c", "language: torch", `:4: entry: does not apply to .language: torch.*c, cpp, cuda`},
+		{"language: c", "language: program", `:4: entry: does not apply to .language: program.*c, cpp, cuda, torch`},
 		{"entry: k", "entry: k\nverifier: {image: host}", `:5: verifier: missing key "command"`},
 		{valid, "version: 1\nlanguage: program\nreference: reference.c\nrun: [./a]", `:1: missing key "generate"`},
 		{valid, "```yaml\n" + valid + "```", `:1: invalid YAML.*Markdown fence`},

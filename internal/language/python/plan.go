@@ -3,7 +3,6 @@ package python
 import (
 	"bytes"
 	"embed"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
@@ -195,23 +194,6 @@ func (p planner) buildCandidate(r *language.Recipe) string {
 		return nil
 	}
 	return p.start("build", p.spec.Source, problem.OutDir)
-}
-
-func (p planner) config() (files.File, error) {
-	var cases []map[string]json.RawMessage
-	timed := 0
-	for _, c := range p.spec.Problem.Cases {
-		cases = append(cases, c.Vars)
-		if c.Timed {
-			timed++
-		}
-	}
-	text, err := json.Marshal(map[string]any{
-		"cases": cases, "timed": timed, "gpu": p.spec.Problem.GPU, "shrink": p.keys.ShrinkTo,
-		"precision": p.keys.precision, "oracle": p.keys.oracle, "compile": p.keys.compile, "source": p.spec.Source,
-		"mode": p.keys.mode, "weights": p.keys.weights, "vary_inputs": p.keys.varyInputs, "side_effects": p.keys.sideEffects,
-	})
-	return files.File{Data: text}, err
 }
 
 func (p planner) worker(side problem.Side, env []string) language.Worker {

@@ -3,6 +3,7 @@ package python
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/kbench-dev/kbench/internal/policy"
@@ -25,6 +26,8 @@ type signature struct {
 		StateBytes int
 		Shapes     [][]int
 		Buffers    *problem.Buffers
+		// Noise bounds the gradients that are nothing but rounding errors, by name.
+		Noise map[string]float64
 	}
 	Casts []string // of inputs, against what the reference says
 }
@@ -45,6 +48,8 @@ func resolve(p problem.Problem, text []byte) (problem.Problem, error) {
 			return p, fmt.Errorf("case %d is malformed", i)
 		}
 		c := p.Cases[described.Model]
+		declared := c.Bindings
+		c.Bindings = nil
 		c.StateBytes, c.Buffers = described.StateBytes, described.Buffers
 		if isVariant {
 			c.Name += " (" + described.Name + ")"
@@ -55,15 +60,27 @@ func resolve(p problem.Problem, text []byte) (problem.Problem, error) {
 			if err != nil {
 				return p, err
 			}
+			if own := slices.IndexFunc(p.Args, func(d problem.Arg) bool { return declares(d, arg) }); own >= 0 {
+				binding = declared[own] // for its tolerance
+			}
+			if noise, is := described.Noise[arg.Name]; is && binding.Atol == nil {
+				binding.Atol = &noise
+			}
 			c.Bindings = append(c.Bindings, binding)
 		}
 		cases = append(cases, c)
 	}
 	p.Args, p.Cases = found.Args, cases
 	if len(found.Casts) > 0 {
-		p.Warnings = []string{"`precision` casts " + strings.Join(found.Casts, ", ") + "; `precision: as_given` keeps the types that get_inputs gives"}
+		p.Warnings = []string{"`precision` casts " + strings.Join(found.Casts, ", ") + "; `precision: as_given` keeps the types that the problem gives"}
 	}
 	return p, nil
+}
+
+// declares reports whether an argument in the spec's `args` is an output of the signature.
+func declares(declared, output problem.Arg) bool {
+	return output.IsOutput() && (declared.Kind == problem.Out && output.Name == declared.Name ||
+		declared.Kind == problem.InOut && output.Name == declared.Name+"_after_call")
 }
 
 func bind(c problem.Case, arg problem.Arg, shape []int) (problem.Binding, error) {

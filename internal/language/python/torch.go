@@ -1,4 +1,4 @@
-// Package python is PyTorch problems in KernelBench's form.
+// Package python is PyTorch problems: modules in KernelBench's form, and plain functions.
 package python
 
 import (
@@ -23,10 +23,13 @@ type Torch struct {
 	mode, weights     string
 	varyInputs        bool
 	sideEffects       []string
+	function          *function // nil for a module
+	backward          bool
 }
 
 func (Torch) Syntax() spec.Syntax {
-	keys := []string{"precision", "baseline", "oracle", "tolerance", "mode", "weights", "vary_inputs", "side_effects"}
+	keys := []string{"precision", "baseline", "oracle", "tolerance", "mode", "weights", "vary_inputs", "side_effects",
+		"entry", "inputs", "args", "destinations", "backward"}
 	return spec.Syntax{Name: "torch", Keys: keys, Devices: []string{spec.CPU, spec.GPU}}
 }
 
@@ -38,9 +41,14 @@ const asGiven = "as_given"
 var shortPrecisions = map[string]string{"fp64": "float64", "fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 
 func (t Torch) Parse(s *spec.Spec, root yamlfile.Map) spec.Keys {
+	t.function = parseFunction(s, root)
+	usualPrecision := "float32"
+	if t.function != nil {
+		usualPrecision = asGiven
+	}
 	t.precision = shortPrecisions[root.Get("precision").Text("")]
 	if t.precision == "" {
-		t.precision = root.Get("precision").OneOf("float32", "float32", "float16", "bfloat16", "float64", asGiven)
+		t.precision = root.Get("precision").OneOf(usualPrecision, "float32", "float16", "bfloat16", "float64", asGiven)
 	}
 	usualOracle := "float32"
 	if t.precision == "float64" || t.precision == asGiven {
@@ -52,12 +60,18 @@ func (t Torch) Parse(s *spec.Spec, root yamlfile.Map) spec.Keys {
 	t.weights = root.Get("weights").OneOf("varied", "varied", "initial")
 	t.varyInputs = root.Get("vary_inputs").Bool(true)
 	t.sideEffects = parseSideEffects(root.Get("side_effects"))
+	t.backward = root.Get("backward").Bool(false)
+	if t.backward {
+		refuse(root.Get("destinations"), "remove one of them", "cannot be used with `backward`, which needs outputs that are returned")
+	}
+	if s.Problem.Args != nil {
+		t.checkDeclared(s.Problem.Args, root)
+	}
 	if len(s.Build.Command) > 0 || len(s.Build.Flags) > 0 {
 		root.Get("build").Failf("pass flags to load_inline in the candidate", "torch takes only build.arch and build.include")
 	}
 	s.Problem.Inputs = problem.FromReference
 	s.Problem.Oracle = t.compile || t.oracle != t.precision
-	s.Problem.Cases = spec.ParseCases(root)
 	return t
 }
 

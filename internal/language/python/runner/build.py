@@ -15,19 +15,20 @@ import shutil
 import sys
 import traceback
 import types
+from typing import Any
 
 import constants
 import interpreter
 import problem
 
 
-def inspect_source(path: str) -> None:
+def inspect_source(path: str, entry: str) -> None:
     tree = ast.parse(problem.read(path), path)
     compile(tree, path, "exec", dont_inherit=True)
     names = [n.name for n in tree.body if isinstance(n, (ast.ClassDef, ast.FunctionDef))]
     words = {getattr(n, field, None) for n in ast.walk(tree) for field in ("name", "id", "asname", "attr")}
-    if not words & {"ModelNew", "*", "exec", "globals"}:
-        raise problem.missing_model(names)
+    if not words & {entry, "*", "exec", "globals"}:
+        raise problem.missing_entry(entry, names)
     sys.path.extend([os.path.dirname(os.path.abspath(path)), problem.REFERENCE])
     for node in tree.body:
         modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
@@ -75,20 +76,20 @@ def import_early() -> None:
     importlib.import_module("models")
 
 
-def compile_extensions(path: str, output: str) -> None:
+def compile_extensions(path: str, output: str, config: dict[str, Any]) -> None:
     import extensions
     import models
     import torch
 
-    config = json.loads(pathlib.Path(problem.HERE, "config.json").read_text())
     reference = problem.read(os.path.join(problem.REFERENCE, config["source"]))
     models.settle()
     problem.use_reference_folder()
     extensions.skip()  # the reference's build compiles the problem file's own
-    names, complete = load_what_runs(constants.resize(reference.encode(), config["cases"][0]))
+    sizes = {} if config["function"] else config["cases"][0]
+    names, complete = load_what_runs(constants.resize(reference.encode(), sizes))
     extensions.keep_in(os.path.join(output, "extensions"), building=True)
     try:
-        model_class = constants.Candidate(path, reference, names).module.ModelNew
+        module = constants.Candidate(path, reference, names, problem.candidate_entry(config)).module
     except (problem.CompileError, problem.Complaint):
         raise
     except Exception as error:
@@ -96,9 +97,11 @@ def compile_extensions(path: str, output: str) -> None:
         if not complete or config["gpu"] and needs_gpu(error):
             return
         raise
+    if config["function"]:
+        return
     try:
         with torch.device("meta"):  # so that weights take no memory
-            model_class(*names.get_init_inputs())
+            module.ModelNew(*names.get_init_inputs())
     except problem.CompileError:
         raise
     except Exception as error:
@@ -107,11 +110,12 @@ def compile_extensions(path: str, output: str) -> None:
 
 def main(path: str, output: str) -> None:
     shutil.copytree(".", os.path.join(output, "source"))
-    inspect_source(path)
+    config = json.loads(pathlib.Path(problem.HERE, "config.json").read_text())
+    inspect_source(path, problem.candidate_entry(config))
     sources = problem.sources_in(".", problem.REFERENCE)  # a candidate need not import what the problem file has
     if problem.mentions("cpp_extension", sources):
         interpreter.allow_autotuning(sources)
-        compile_extensions(path, output)
+        compile_extensions(path, output, config)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import gradients
 import structure
 import torch
 from buffers import Buffers
@@ -16,30 +17,49 @@ from memory import Layout
 
 def adapt(model: Callable[..., Any], layout: Layout, buffers: Buffers | None) -> Callable[..., Any]:
     """Return a function from a call's inputs to its only output, or to a row of its outputs."""
-    return with_flat_result(with_nested_arguments(model, layout), layout, buffers)
+    if isinstance(model, gradients.Backward):
+        forward = with_flat_result(with_nested_arguments(model.forward, layout), layout, buffers)
+        return model.after(forward, layout.case)
+    is_row = structure.is_flat(layout.case["result"]) and len(layout.outputs) > 1
+    call = with_nested_arguments(model, layout)
+    if (layout.case["result"] == structure.LEAF or is_row) and not layout.case["effects"] and not buffers:
+        return call
+    flat = with_flat_result(call, layout, buffers)
+    return flat if len(layout.outputs) > 1 else lambda *tensors: flat(*tensors)[0]
 
 
 def with_nested_arguments(model: Callable[..., Any], layout: Layout) -> Callable[..., Any]:
-    """An input that is a number cannot be read before its call, so arguments are put together then."""
-    form, numbers = layout.case["outline"], [slots.is_number for slots in layout.inputs]
-    if structure.is_flat(form) and not any(numbers):
+    """An input that is a number cannot be read before its call, so arguments are put together then.
+
+    That is on the clock, so the code for it is written out once, and has no loops.
+    """
+    case, names = layout.case, {"model": model}
+
+    def name(value: Any) -> str:
+        names[f"c{len(names)}"] = value
+        return f"c{len(names) - 1}"
+
+    tensors = [f"t{i}" for i in range(len(layout.inputs))]
+    leaves = (f"{t}.item()" if slots.is_number and slots.fixed is None else t for t, slots in zip(tensors, layout.inputs))
+    arguments = [structure.expression(form, leaves.__next__, name) for form in structure.items_of(case["outline"])]
+    convention = case.get("convention") or {"positional": range(len(arguments)), "named": {}, "outputs": None}
+    passed = [arguments[i] for i in convention["positional"]]
+    if convention["named"]:
+        passed.append("**{" + ", ".join(f"{name(key)}: {arguments[i]}" for key, i in convention["named"].items()) + "}")
+    if passed == tensors and convention["outputs"] is None:
         return model
+    body = f"model({', '.join(passed)})"
+    if convention["outputs"] is not None:
+        destinations = (arguments[i] for i in convention["outputs"])
+        body = f"({body}, {structure.expression(case['result'], destinations.__next__, name)})[1]"
+    return eval(compile(f"lambda {', '.join(tensors)}: {body}", __file__, "eval"), names)
 
-    def call(*tensors: torch.Tensor) -> Any:
-        leaves = (tensor.item() if is_number else tensor for is_number, tensor in zip(numbers, tensors))
-        return model(*structure.rebuild(form, leaves.__next__))
 
-    return call
-
-
-def with_flat_result(model: Callable[..., Any], layout: Layout, buffers: Buffers | None) -> Callable[..., Any]:
+def with_flat_result(model: Callable[..., Any], layout: Layout, buffers: Buffers | None) -> Callable[..., list[Any]]:
     """After the result's own leaves come the inputs that the reference changes, and then the buffers."""
     form, changed = layout.case["result"], layout.case["effects"]
-    is_row = structure.is_flat(form) and len(layout.outputs) > 1
-    if (form == structure.LEAF or is_row) and not changed and not buffers:
-        return model
 
-    def call(*tensors: torch.Tensor) -> Any:
+    def call(*tensors: torch.Tensor) -> list[Any]:
         if buffers:
             buffers.reset()
         row: list[Any] = []
@@ -47,6 +67,6 @@ def with_flat_result(model: Callable[..., Any], layout: Layout, buffers: Buffers
         row += [tensors[index] for index in changed]
         if buffers:
             row.append(buffers.gather())
-        return row if len(row) > 1 else row[0]
+        return row
 
     return call

@@ -64,11 +64,11 @@ class Candidate:
     Generated files repeat the reference's constants, and would otherwise keep the sizes that `cases` replaces.
     """
 
-    def __init__(self, path: str, reference: str, names: types.ModuleType) -> None:
+    def __init__(self, path: str, reference: str, names: types.ModuleType, entry: str = "ModelNew") -> None:
         self.path, self.inherited, self.current = path, names, names
         self.data = {id(names): data_in(names)}  # by each case's problem, as it was imported
         originals = {meaning(statement) for statement in ast.parse(reference).body if assigned(statement)}
-        sizes = {name for name, value in data_in(names).items() if is_size(value)}
+        sizes = {name for name, value in data_in(names).items() if is_size(value)} - {problem.TAKES_DESTINATIONS}
         body = []
         for statement in ast.parse(problem.read(path), path).body:
             targets = assigned(statement)
@@ -76,7 +76,7 @@ class Candidate:
                 body.append(statement)  # for the others, the module starts with the problem's values
                 sizes -= targets
         self.assignments = [statement for statement in body if assigned(statement)]
-        self.module = problem.load_candidate(path, names, ast.Module(body, []))
+        self.module = problem.load_candidate(path, names, ast.Module(body, []), entry)
         self.own = {name for statement in self.assignments for name in assigned(statement)}
 
     def follow(self, names: types.ModuleType) -> None:

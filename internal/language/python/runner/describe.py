@@ -21,17 +21,20 @@ import models
 import problem
 import shrinking
 import signature
-import trial
+import tracing
 
 # The source of a reference that is yet to be described. Package python has this name too.
 UNDESCRIBED = "undescribed.py"
 
 
-def describe_case(text: bytes, sizes: dict[str, Any], config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def describe_case(text: bytes, index: int, config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    sizes = config["cases"][index]
+    if config["function"]:  # its variables are arguments, and the file stays as it is
+        return text.decode(errors="replace"), tracing.describe("", {**config, "index": index})
     if config["shrink"]:
         return shrinking.shrink(text, sizes, config)
     source = constants.resize(text, sizes)
-    return source, trial.describe(source, config)
+    return source, tracing.describe(source, config)
 
 
 def is_own_fault(error: Exception) -> bool:
@@ -42,6 +45,7 @@ def is_own_fault(error: Exception) -> bool:
 def main(path: str, folder: str, mode: str = "build") -> None:
     config = json.loads(pathlib.Path(problem.HERE, "config.json").read_text())
     config["device"] = "cuda" if mode == "gpu" else "cpu"
+    config["variables"] = config["cases"]  # as signature.json calls them
     text, output = pathlib.Path(path).read_bytes(), pathlib.Path(folder)
     models.settle()
     problem.use_reference_folder()
@@ -55,9 +59,9 @@ def main(path: str, folder: str, mode: str = "build") -> None:
                 shutil.copytree(pathlib.Path(problem.HERE, "extensions"), output / "extensions")
         extensions.keep_in(str(output / "extensions"), building=True)
     described = []
-    for sizes in config["cases"]:  # each is tried, as it may have extensions of its own
+    for index in range(len(config["cases"])):  # each is tried, as it may have extensions of its own
         try:
-            described.append(describe_case(text, sizes, config))
+            described.append(describe_case(text, index, config))
         except Exception as error:
             if not config["gpu"] or mode == "gpu" or is_own_fault(error):
                 raise

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
+import json
 import os
+from collections.abc import Callable
 from typing import Any
 
+import blanks
 import models
 import problem
 import structure
@@ -13,47 +18,66 @@ import variants
 from memory import Layout, Memory, Slots, span_of
 
 
-class Source:
-    """A problem's get_inputs. It draws on the GPU if it can, which is far quicker."""
+def derive(seed: bytes, *purpose: object) -> int:
+    """A number that owes nothing to the generators, which the problem's own code may have seeded."""
+    return int.from_bytes(hashlib.sha256(seed + repr(purpose).encode()).digest()[:8], "little") >> 1
 
-    def __init__(self, module: Any, gpu: torch.device | None) -> None:
+
+class Source:
+    """A problem's get_inputs, or what draws a function's arguments. It draws on the GPU if it can, which is far quicker."""
+
+    def __init__(self, module: Any, gpu: torch.device | None, drawer: Any = None) -> None:
         self.module, self.gpu = module, gpu
+        self.draw: Callable[[int], Any] = drawer or (lambda _: module.get_inputs())
+        self.name: str = drawer.name if drawer else "get_inputs"
         self.is_measurement: dict[str, bool] = {}  # by the input's name
 
-    def get(self) -> Any:
-        """One call's arguments."""
+    def get(self, seed: int = 0) -> Any:
+        """One call's arguments. The seed is for code that asks for one: the generators are left as they are."""
         if self.gpu:
             try:
                 with self.gpu:
-                    return self.module.get_inputs()
+                    return self.draw(seed)
             except Exception:  # it may use a generator of the CPU, or NumPy
                 self.gpu = None
-        return self.module.get_inputs()
+        return self.draw(seed)
 
     def fill(self, layout: Layout, memory: Memory, calls: int, seed: bytes) -> None:
         gpu = self.gpu
         models.seed(seed)
         for call in range(calls):
-            self.fill_call(layout, memory, call)
+            self.fill_call(layout, memory, call, derive(seed, call))
+            for slots in layout.inputs:
+                if slots.added:
+                    fill_added(slots.flat(memory, call), slots.added, layout.poison, derive(seed, call, slots.name))
         if self.gpu != gpu:  # the failed attempt used some of the seed's numbers
             self.fill(layout, memory, calls, seed)
         # A reference that draws random numbers must not seem to repeat itself.
         models.seed(os.urandom(32))
 
-    def fill_call(self, layout: Layout, memory: Memory, call: int) -> None:
-        tensors = [models.as_tensor(leaf) for leaf in structure.leaves(self.get())]
-        if [list(tensor.shape) for tensor in tensors] != [slots.shape for slots in layout.inputs]:
-            raise problem.Complaint("get_inputs must give the same shapes every time")
-        for slots, tensor in zip(layout.inputs, tensors):
+    def fill_call(self, layout: Layout, memory: Memory, call: int, seed: int) -> None:
+        with blanks.Poisoning(layout.poison) if layout.case.get("poisons") else contextlib.nullcontext():
+            leaves = list(structure.leaves(self.get(seed)))
+        tensors, own = list(map(models.as_tensor, leaves)), [slots for slots in layout.inputs if not slots.added]
+        if [list(tensor.shape) for tensor in tensors] != [slots.shape for slots in own]:
+            raise problem.Complaint(f"{self.name} must give the same shapes every time")
+        for slots, leaf, tensor in zip(own, leaves, tensors):
             flat, shaped = slots.flat(memory, call), slots.tensor(memory, call)
             # Each of these copies also casts.
-            if slots.strides is None:
+            if slots.fixed is not None:
+                if json.dumps(leaf) != json.dumps(slots.fixed):
+                    raise problem.Complaint(
+                        f"{self.name} gave {leaf} for {slots.name}, which had seemed to be always {slots.fixed}; "
+                        "pass a number that seldom changes as a tensor"
+                    )
+                flat.zero_()
+            elif slots.strides is None:
                 shaped.copy_(tensor)
             elif list(tensor.stride()) == slots.strides:
                 flat.copy_(span_of(tensor))
             else:
-                raise problem.Complaint("get_inputs must give the same strides every time")
-            if layout.case["Name"] and self.may_vary(slots, tensor):
+                raise problem.Complaint(f"{self.name} must give the same strides every time")
+            if layout.case["Name"] and not slots.is_blank and self.may_vary(slots, tensor):
                 variants.vary(flat, shaped, layout.case["Name"])
 
     def may_vary(self, slots: Slots, drawn: torch.Tensor) -> bool:
@@ -62,11 +86,20 @@ class Source:
         return self.is_measurement[slots.name]
 
 
+def fill_added(flat: torch.Tensor, kind: str, poison: int, seed: int) -> None:
+    if kind == "upstream":
+        flat.normal_(generator=torch.Generator(flat.device).manual_seed(seed))
+    else:
+        models.fill_bytes(flat, poison if kind == "poisoned" else 0)
+
+
 def arguments(layout: Layout, memory: Memory, calls: range, wide: torch.dtype | None = None) -> list[Any]:
     """Each call's input tensors, in a row. It reads no input, unless it is to widen them."""
     columns = []
     for slots in layout.inputs:
-        if wide and not slots.is_number:
+        if slots.fixed is not None:
+            columns.append([slots.fixed] * len(calls))
+        elif wide and not slots.is_number:
             columns.append([slots.shaped(models.cast(slots.flat(memory, call), wide)) for call in calls])
         else:
             columns.append([slots.tensor(memory, call) for call in calls])

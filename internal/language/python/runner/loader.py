@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import gc
 import os
@@ -10,6 +11,8 @@ from typing import Any, NamedTuple
 
 import arena
 import constants
+import functions
+import gradients
 import inputs
 import interpreter
 import models
@@ -39,6 +42,7 @@ class Loader:
         self.candidate: constants.Candidate | None = None
         self.sources: dict[int, inputs.Source] = {}
         self.eager: dict[int, Any] = {}
+        self.places: dict[int, dict[str, gradients.Place]] = {}  # of the reference's parameters, in this side's model
         self.answerers: dict[int, dict[int, Answerer]] = {}
 
     def construct(self, index: int, seed: bytes, exchange: weights.Exchange) -> None:
@@ -49,18 +53,44 @@ class Loader:
         if self.candidate_file:
             self.candidate = self.candidate or self.import_candidate(self.candidate_file, names)
             self.candidate.follow(names)
+        if self.config["function"]:
+            model = self.find_function(index)
+        elif self.candidate:
             model = weights.construct_candidate(self.candidate.module.ModelNew, names, seed, self.config, exchange)
         else:
             model = weights.construct_reference(names, seed, self.config, exchange)
-        modes.apply(model, case["candidate_mode"] if self.candidate_file else self.config["mode"])
+        if "gradients" in case:
+            self.places[index] = gradients.find_parameters(model, case, exchange.tensors() if self.candidate else None)
+        modes.apply(model, case["candidate_mode"] if self.candidate else self.config["mode"])
         model = self.eager[index] = model.to(self.device)
-        eager = Answerer(model, Buffers(model, case, self.device))
+        eager = self.answerer_for(index, model)
         self.answerers[index] = {arena.BASELINE: eager, arena.ORACLE: eager}
-        if not self.candidate_file and self.config["oracle"] != self.config["precision"]:
+        if not self.candidate and self.config["oracle"] != self.config["precision"]:
             self.answerers[index][arena.ORACLE] = self.widened(index, models.TYPES[self.config["oracle"]])
-        if not self.candidate_file and self.config["compile"]:
-            self.answerers[index][arena.BASELINE] = eager._replace(call=torch.compile(model, dynamic=False))
+        if not self.candidate and self.config["compile"]:
+            self.answerers[index][arena.BASELINE] = self.answerer_for(index, model, compiled=True)
         gc.freeze()  # so that no collection walks all of torch on the clock
+
+    def find_function(self, index: int) -> functions.Function:
+        """In a candidate's worker, the case and its variants take the candidate's convention in place of the reference's."""
+        if not self.candidate:
+            return functions.Function(self.sources[index].module, self.config["function"]["reference"])
+        module, name = self.candidate.module, self.config["function"]["candidate"]
+        function = functions.Function(module, name)
+        convention = functions.candidate_convention(module, name, self.config["Cases"][index])
+        for case in self.config["Cases"]:
+            if case["Model"] == index:
+                case["convention"] = convention
+        return function
+
+    def answerer_for(self, index: int, model: Any, wide: torch.dtype | None = None, compiled: bool = False) -> Answerer:
+        case = self.config["Cases"][index]
+        call = model.forward if self.config["function"] else model
+        if compiled:
+            call = torch.compile(call, dynamic=False)
+        if "gradients" in case:
+            call = gradients.Backward(call, dict(model.named_parameters()), self.places[index])
+        return Answerer(call, Buffers(model, case, self.device), wide)
 
     def answerer(self, index: int, who: int) -> Answerer:
         """The widest is made only when it is first asked for, as most evaluations never need it."""
@@ -75,23 +105,30 @@ class Loader:
     def widened(self, index: int, dtype: torch.dtype) -> Answerer:
         self.answerers[index][arena.BASELINE].buffers.reset()
         model = models.cast_model(copy.deepcopy(self.eager[index]), dtype)
-        return Answerer(model, Buffers(model, self.config["Cases"][index], self.device), dtype)
+        return self.answerer_for(index, model, dtype)
 
     def import_problems(self) -> None:
         """All come before the candidate, whose modules may have the names of the reference's."""
         problem.use_reference_folder()
         self.prepare_for(problem.HERE, problem.REFERENCE)
-        for index in sorted({case["Model"] for case in self.config["Cases"]}):
+        gpu, indices = self.device if self.config["gpu"] else None, sorted({case["Model"] for case in self.config["Cases"]})
+        if self.config["function"]:
+            with models.repeatable():
+                module = problem.load_functions(self.config["source"])
+            self.sources = {i: inputs.Source(module, gpu, functions.drawer(module, self.config, i)) for i in indices}
+            return
+        for index in indices:
             name = f"problem_{index}"
             source = problem.read(os.path.join(problem.HERE, name + ".py"))
             module = problem.load_problem(name, os.path.join(problem.REFERENCE, name + ".py"), source)
-            self.sources[index] = inputs.Source(module, self.device if self.config["gpu"] else None)
+            self.sources[index] = inputs.Source(module, gpu)
 
     def import_candidate(self, name: str, names: Any) -> constants.Candidate:
         source = os.path.join(self.artifact, "source")
         self.prepare_for(self.artifact, problem.REFERENCE, source)
         reference = problem.read(os.path.join(problem.REFERENCE, self.config["source"]))
-        return constants.Candidate(os.path.join(source, name), reference, names)
+        with models.repeatable() if self.config["function"] else contextlib.nullcontext():
+            return constants.Candidate(os.path.join(source, name), reference, names, problem.candidate_entry(self.config))
 
     def prepare_for(self, built_in: str, *folders: str) -> None:
         """Get ready to import the code in some folders, whose build left its extensions in built_in."""

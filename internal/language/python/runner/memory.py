@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -47,6 +48,11 @@ class Slots:
     def __init__(self, opened: arena.Arena, index: int, arg: dict[str, Any], form: dict[str, Any]) -> None:
         self.name: str = arg["Name"]
         self.is_number: bool = arg.get("number", False)
+        # A number that is the same in every call is passed without a look at its slot.
+        self.fixed: Any = json.loads(form["fixed"]) if "fixed" in form else None
+        self.is_blank: bool = form.get("blank", False)  # it arrives uninitialised
+        # For an input that is kbench's own, and not the problem's: `poisoned`, `zeroed` or `upstream`.
+        self.added: str | None = form.get("added")
         self.dtype = models.TYPES[arg["dtype"]]
         self.shape: list[int] = form["shape"]
         self.strides: list[int] | None = form["strides"]  # of an input that is not contiguous
@@ -79,7 +85,7 @@ class Layout:
     """The slots of a request's case."""
 
     def __init__(self, opened: arena.Arena, args: list[dict[str, Any]], case: dict[str, Any]) -> None:
-        self.case = case
+        self.case, self.poison = case, opened.words[arena.POISON]
         self.inputs: list[Slots] = []
         self.outputs: list[Slots] = []
         for index, (arg, form) in enumerate(zip(args, case["forms"])):

@@ -1,4 +1,4 @@
-"""Loading a KernelBench problem file and a candidate, the same way in builds and workers."""
+"""Loading a problem file and a candidate, the same way in builds and workers."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from typing import Any, NoReturn
 HERE = os.path.dirname(os.path.abspath(__file__))
 # The reference's own files, as the spec gives them. Package python has this name too.
 REFERENCE = os.path.join(HERE, "reference")
+# What a file sets to True or False where its entry's parameters do not show whether it takes destinations.
+TAKES_DESTINATIONS = "takes_destinations"
 
 
 class Complaint(Exception):
@@ -93,18 +95,45 @@ def load_problem(name: str, path: str, source: str) -> types.ModuleType:
     return module
 
 
-def load_candidate(path: str, problem: types.ModuleType, tree: ast.Module) -> types.ModuleType:
-    """The candidate gets copies of the problem's names, so it cannot rebind them."""
+def load_functions(source: str) -> types.ModuleType:
+    """The file of a problem that is a function. It is the same in every case."""
+    path = os.path.join(REFERENCE, source)
+    return load("problem_0", path, read(path))
+
+
+def candidate_entry(config: dict[str, Any]) -> str:
+    return str(config["function"]["candidate"]) if config["function"] else "ModelNew"
+
+
+def load_candidate(path: str, problem: types.ModuleType, tree: ast.Module, entry: str) -> types.ModuleType:
+    """The candidate gets copies of the problem's names, so it cannot rebind them. Its entry must be its own."""
     import_from(os.path.dirname(os.path.abspath(path)))
-    module = load("candidate", path, read(path), problem.__dict__, tree)
-    if not hasattr(module, "ModelNew"):
-        found = [k for k, v in module.__dict__.items() if getattr(v, "__module__", None) == "candidate"]
-        raise missing_model(found)
+    names = {k: v for k, v in vars(problem).items() if k not in (entry, TAKES_DESTINATIONS)}
+    module = load("candidate", path, read(path), names, tree)
+    if not hasattr(module, entry):
+        raise missing_entry(entry, defined_in(module))
     return module
 
 
-def missing_model(found: list[str]) -> Complaint:
-    return Complaint(f"the file does not define ModelNew; it defines: {', '.join(found) or 'nothing'}")
+def defined_in(module: types.ModuleType) -> list[str]:
+    return [k for k, v in vars(module).items() if getattr(v, "__module__", None) == module.__name__]
+
+
+def missing_entry(entry: str, found: list[str]) -> Complaint:
+    return Complaint(f"the file does not define {entry}; it defines: {', '.join(found) or 'nothing'}")
+
+
+def function_in(module: types.ModuleType, name: str, key: str) -> Callable[..., Any]:
+    """The function that a key of the spec names."""
+    if not hasattr(module, name):
+        found = ", ".join(defined_in(module)) or "nothing"
+        raise Complaint(f"the reference does not define {name}, which `{key}` names; it defines: {found}")
+    function = getattr(module, name)
+    if isinstance(function, type):
+        raise Complaint(f"{name} is a class, and `{key}` names a function")
+    if not callable(function):
+        raise Complaint(f"{name} is of type {type(function).__name__}, and `{key}` names a function")
+    return function
 
 
 def sources_in(*folders: str) -> list[pathlib.Path]:

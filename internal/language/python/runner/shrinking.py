@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 import constants
-import trial
+import tracing
 
 
 def capped(cap: int, n: int) -> int:
@@ -39,14 +39,14 @@ def shrink(text: bytes, sizes: dict[str, Any], config: dict[str, Any]) -> tuple[
     if more := {name: value for name, value in more.items() if name not in sizes}:
         with contextlib.suppress(Exception):
             version = constants.resize(source.encode(), more)
-            return version, trial.describe(version, config)
+            return version, tracing.describe(version, config)
     return source, case
 
 
 def best_version(text: bytes, sizes: dict[str, Any], config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The largest version that fits and runs, or else the smallest that runs."""
     versions = list(dict.fromkeys(constants.resize(text, sizes, smaller) for smaller in SHRINKERS))
-    costs = {version: trial.estimate(version, config) or sys.maxsize for version in versions}
+    costs = {version: tracing.estimate(version, config) or sys.maxsize for version in versions}
     # Where the costs are unknown, fewer digits mean a smaller problem.
     ranked = sorted(versions, key=lambda version: (costs[version], len(version)))
     fitting = [version for version in ranked if costs[version] <= config["shrink"]]
@@ -55,12 +55,12 @@ def best_version(text: bytes, sizes: dict[str, Any], config: dict[str, Any]) -> 
         if best and version not in fitting:
             break
         with contextlib.suppress(Exception):
-            case = trial.describe(version, config)
+            case = tracing.describe(version, config)
             if not best or case["bytes"] < best[1]["bytes"]:
                 best = version, case
         if best and best[1]["bytes"] <= 2 * config["shrink"]:
             break
-    return best or (versions[0], trial.describe(versions[0], config))
+    return best or (versions[0], tracing.describe(versions[0], config))
 
 
 def is_whole(value: Any) -> bool:

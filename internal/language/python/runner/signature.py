@@ -30,22 +30,33 @@ def stored_shape(form: dict[str, Any]) -> list[int]:
 def lay_out(case: dict[str, Any], overwritten: set[int], compares_buffers: bool) -> list[dict[str, Any]]:
     """Return a case's arguments, and add the form of each to the case. calling.py gives outputs in this order."""
     args = [
-        argument(f"input{i}", "in", form, number=case["numbers"][i], Overwritten=i in overwritten)
+        argument(case["names"][i], "in", form, number=case["numbers"][i], Overwritten=i in overwritten)
         for i, form in enumerate(case["inputs"])
     ]
-    outputs = {f"output{i}" if len(case["outputs"]) > 1 else "output": form for i, form in enumerate(case["outputs"])}
-    outputs |= {f"input{i}_after_call": {**case["inputs"][i], "strides": None} for i in case["effects"]}
+    outputs = dict(zip(case["output_names"], case["outputs"]))
+    outputs |= {f"{case['names'][i]}_after_call": {**case["inputs"][i], "strides": None} for i in case["effects"]}
     row = {"dtype": case["buffer_type"], "shape": [sum(case["buffers"].values())], "strides": None}
     if compares_buffers:
         outputs["buffers"] = row
     elif case["buffers"]:
         case["Buffers"] = {"Name": ", ".join(list(case["buffers"])[:2]), "Type": row["dtype"], "Elements": row["shape"][0]}
         case["StateBytes"] = max(case["StateBytes"], row["shape"][0] * models.TYPES[row["dtype"]].itemsize)
+    outputs |= {gradient["name"]: gradient["form"] for gradient in case.get("gradients", [])}
     if not outputs:
-        raise problem.Complaint("Model.forward returns no tensor, and changes nothing that `side_effects` compares")
+        entry = "the entry" if "convention" in case else "Model.forward"
+        raise problem.Complaint(f"{entry} returns no tensor, and changes nothing that `side_effects` compares")
     case["forms"] = [*case["inputs"], *outputs.values()]
     case["Shapes"] = [stored_shape(form) for form in case["forms"]]
     return args + [argument(name, "out", form) for name, form in outputs.items()]
+
+
+def agree_on_numbers(cases: list[dict[str, Any]]) -> None:
+    """Nothing reads the slot of a fixed number, so it takes the type that the other cases need. 1 may be 0.5 in another."""
+    for forms in zip(*(case["inputs"] for case in cases)):
+        needed = next((form for form in forms if "fixed" not in form), forms[0])["dtype"]
+        for form in forms:
+            if "fixed" in form:
+                form["dtype"] = needed
 
 
 def write(described: list[tuple[str, dict[str, Any]]], config: dict[str, Any], output: pathlib.Path) -> None:
@@ -57,6 +68,8 @@ def write(described: list[tuple[str, dict[str, Any]]], config: dict[str, Any], o
     overwritten = {i for case in cases for i in case["overwritten"]}
     effects = sorted({i for case in cases for i in case["effects"]}) if "arguments" in config["side_effects"] else []
     compares_buffers = "buffers" in config["side_effects"] and any(case["buffers"] for case in cases)
+    effects = sorted({*effects, *cases[0].get("inout", [])})
+    agree_on_numbers(cases)
     args: list[dict[str, Any]] = []
     for case in cases:
         case["effects"] = [i for i in effects if i < len(case["inputs"])]
@@ -66,9 +79,10 @@ def write(described: list[tuple[str, dict[str, Any]]], config: dict[str, Any], o
         if args and own != args:
             raise problem.Complaint("the cases differ in the number or the types of their inputs and outputs")
         args = own
-    varies = any(arg["Kind"] == "in" and not arg["number"] and variants.can_vary(models.TYPES[arg["dtype"]]) for arg in args)
+    drawn = [arg for arg, form in zip(args, cases[0]["inputs"]) if not form.get("added") and not form.get("blank")]
+    varies = any(not arg["number"] and variants.can_vary(models.TYPES[arg["dtype"]]) for arg in drawn)
     if varies and config["vary_inputs"]:
         cases += [{**case, "Name": name} for case in cases[: config["timed"]] for name in variants.NAMES]
-    settings = {key: config[key] for key in ("gpu", "source", "precision", "oracle", "compile", "weights", "mode")}
     found = {"compares_buffers": compares_buffers, "Args": args, "Cases": cases, "Casts": cases[0]["casts"]}
+    settings = {key: value for key, value in config.items() if key != "cases"}  # Go would take that key for "Cases"
     (output / "signature.json").write_text(json.dumps(settings | found))

@@ -18,9 +18,6 @@ import torch
 import weights
 from memory import extent, span_of
 
-# A problem of more bytes is described on the meta device, which allocates nothing.
-SMALL = 64 << 20
-
 
 def size(tensors: Iterable[torch.Tensor]) -> int:
     return sum(t.numel() * t.element_size() for t in tensors)
@@ -49,18 +46,32 @@ def is_whole_of(result: torch.Tensor, given: torch.Tensor) -> bool:
 
 
 class Trial:
+    """Of a module."""
+
     def __init__(self, source: str, config: dict[str, Any], device: str) -> None:
         self.config, self.device, self.dtype = config, device, models.TYPES.get(config["precision"])
-        on_gpu = device == "cuda"
-        with torch.device("cpu" if on_gpu else device):  # a worker too constructs its model on the CPU
-            module = problem.load_problem("problem_0", os.path.join(problem.REFERENCE, "reference.py"), source)
-            model = models.construct(module.Model, models.init_arguments(module, bytes(32)))
-        self.model = models.cast_model(model, self.dtype)
+        self.gpu = torch.device(device) if device == "cuda" else None
+        with torch.device("cpu" if self.gpu else device):  # a worker too constructs its model on the CPU
+            self.model = models.cast_model(self.construct(source), self.dtype)
         modes.apply(self.model, config["mode"])
         with self.on_device():
-            arguments = inputs.Source(module, torch.device(device) if on_gpu else None).get()
+            arguments = self.draw()
             self.outline, self.leaves = structure.outline(arguments), list(structure.leaves(arguments))
+            self.names = self.name_leaves()
             self.given = [as_passed(leaf, self.dtype, None) for leaf in self.leaves]
+
+    def construct(self, source: str) -> Any:
+        self.module = problem.load_problem("problem_0", os.path.join(problem.REFERENCE, "reference.py"), source)
+        return models.construct(self.module.Model, models.init_arguments(self.module, bytes(32)))
+
+    def draw(self) -> Any:
+        return inputs.Source(self.module, self.gpu).get()
+
+    def name_leaves(self) -> list[str]:
+        return [f"input{i}" for i in range(len(self.leaves))]
+
+    def invoke(self, arguments: Any) -> Any:
+        return self.model(*arguments)
 
     def on_device(self) -> Any:
         return contextlib.nullcontext() if self.device == "cuda" else torch.device(self.device)
@@ -68,8 +79,8 @@ class Trial:
     def casts(self) -> list[str]:
         """torch makes float32 where no type is asked for, so only the casts of other types go against what was written."""
         return [
-            f"input{i} from {models.NAMES[leaf.dtype]} to {models.NAMES[given.dtype]}"
-            for i, (leaf, given) in enumerate(zip(self.leaves, self.given))
+            f"{name} from {models.NAMES[leaf.dtype]} to {models.NAMES[given.dtype]}"
+            for name, leaf, given in zip(self.names, self.leaves, self.given)
             if isinstance(leaf, torch.Tensor) and leaf.dtype not in (given.dtype, torch.float32)
         ]
 
@@ -81,6 +92,7 @@ class Trial:
         return {
             "inputs": [form_of(tensor, with_strides=True) for tensor in self.given],
             "numbers": [not isinstance(leaf, torch.Tensor) for leaf in self.leaves],
+            "names": self.names,
             "outline": self.outline,
             "casts": self.casts(),
             "weights": listed,
@@ -89,14 +101,16 @@ class Trial:
             "bytes": offset + size(map(span_of, self.given)),
         }
 
-    def call(self) -> tuple[Any, list[Any]]:
+    def call(self, differentiated: Iterable[int] = ()) -> tuple[Any, list[Any]]:
         """Return the result, and the arguments' leaves as the call left them."""
         passed = [
             as_passed(leaf, self.dtype, self.device) if isinstance(leaf, torch.Tensor) else leaf for leaf in self.leaves
         ]
+        for index in differentiated:
+            passed[index] = passed[index].detach().requires_grad_()
         try:
             with self.on_device():
-                return self.model(*structure.rebuild(self.outline, iter(passed).__next__)), passed
+                return self.invoke(structure.rebuild(self.outline, iter(passed).__next__)), passed
         except (AssertionError, RuntimeError, TypeError) as error:
             if casts := self.casts():
                 error.args = (f"{error} (kbench cast {', '.join(casts)}; `precision: as_given` casts nothing)",)
@@ -112,17 +126,25 @@ class Trial:
         ]
         changed = buffers.changed_since(held, self.model)
         floats = [tensor.dtype for tensor in changed.values() if tensor.dtype in models.ORDINARY]
+        forms = [form_of(tensor, with_strides=False) for tensor in results]
         return {
-            "outputs": [form_of(tensor, with_strides=False) for tensor in results],
+            "outputs": forms,
+            "output_names": [f"output{i}" for i in range(len(forms))] if len(forms) > 1 else ["output"] * len(forms),
             "result": structure.outline(result),
             "overwritten": overwritten,
             "effects": [i for i in overwritten if not any(is_whole_of(tensor, passed[i]) for tensor in results)],
             "buffers": {name: tensor.numel() for name, tensor in changed.items()},
             "unchanged": [name for name in models.members(self.model) if name not in changed],
             "buffer_type": models.NAMES[functools.reduce(torch.promote_types, floats) if floats else torch.float64],
-            "candidate_mode": self.candidate_mode(),
             "result_bytes": size(results),
         }
+
+    def describe(self, forward: bool) -> dict[str, Any]:
+        case = self.before_call()
+        if forward:
+            case.update(self.after_call())
+            case["bytes"] += case["result_bytes"]
+        return case
 
     def was_changed(self, index: int, tensor: torch.Tensor) -> bool:
         """A kernel that writes through a pointer leaves the version alone, and a meta tensor has no values."""
@@ -136,39 +158,3 @@ class Trial:
             if mode == "train" and has_dropout and modes.training_only_means_dropout(self.model, self.call):
                 return modes.OWN_MODULES_EVALUATE
         return mode
-
-
-def trace(source: str, config: dict[str, Any], device: str, forward: bool = True) -> dict[str, Any]:
-    trial = Trial(source, config, device)
-    case = trial.before_call()
-    if forward:
-        case.update(trial.after_call())
-        case["bytes"] += case["result_bytes"]
-    return case
-
-
-def estimate(source: str, config: dict[str, Any]) -> int:
-    """The bytes of the inputs and weights, or 0 if only making them can tell."""
-    try:
-        return int(trace(source, config, "meta", forward=False)["bytes"])
-    except problem.Complaint:
-        raise
-    except Exception:
-        return 0
-
-
-def describe(source: str, config: dict[str, Any]) -> dict[str, Any]:
-    if config["device"] != "cpu":
-        return trace(source, config, config["device"])
-    # Many CPUs are very slow in the half precisions.
-    is_slow_here = config["gpu"] and config["precision"] not in ("float32", "float64")
-    if estimate(source, config) > (SMALL // 64 if is_slow_here else SMALL):
-        try:
-            if problem.mentions("cpp_extension", problem.sources_in(problem.REFERENCE)):
-                raise RuntimeError("an extension would follow the null pointers of meta tensors")
-            return trace(source, config, "meta")
-        except Exception as error:
-            if config["gpu"]:  # which has the memory for it
-                raise
-            print(f"kbench: running the reference to learn its shapes, because: {error}")
-    return trace(source, config, "cpu")

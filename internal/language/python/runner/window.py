@@ -10,6 +10,7 @@ from typing import Any
 
 import arena
 import calling
+import gradients
 import inputs
 import structure
 import torch
@@ -109,11 +110,13 @@ class Window:
         tensors = [self.last_copied[index % width] if tensor is None else tensor for index, tensor in made]
         del made
         self.results[: calls * width] = [None] * len(tensors)
-        form = self.layout.case["result"]
-        pending = [structure.rebuild(form, iter(tensors[i : i + width]).__next__) for i in range(0, len(tensors), width)]
-        del tensors
-        pending.reverse()
-        self.make_calls(calling.adapt(lambda *_: pending.pop(), self.layout, buffers), 0, calls)
+        case, rows = self.layout.case, [tensors[i : i + width] for i in range(0, len(tensors), width)]
+        pending = [structure.rebuild(case["result"], iter(row).__next__) for row in reversed(rows)]
+        model: Callable[..., Any] = lambda *_, **__: pending.pop()  # noqa: E731
+        if "gradients" in case:
+            model = gradients.Rehearsal(model, [row[width - len(case["gradients"]) :] for row in rows], self.memory.device)
+        del tensors, rows
+        self.make_calls(calling.adapt(model, self.layout, buffers), 0, calls)
 
 
 class Sealed(Window):

@@ -11,11 +11,12 @@ import modes
 import problem
 import structure
 import torch
-import trial
+import tracing
 import variants
 from arena import Mismatch
 
 models.settle()
+KEYS = {"precision": "float32", "mode": "train", "function": None, "backward": False}
 
 
 def traced(forward, inputs="torch.rand(4, 8)", init="pass", device="cpu", **keys):
@@ -27,7 +28,7 @@ def traced(forward, inputs="torch.rand(4, 8)", init="pass", device="cpu", **keys
     )
     with tempfile.TemporaryDirectory() as problem.REFERENCE:
         pathlib.Path(problem.REFERENCE, "kernel.py").write_text(source)
-        return trial.trace(source, {"precision": "float32", "mode": "train", **keys}, device)
+        return tracing.trace(source, {**KEYS, **keys}, device)
 
 
 class Trials(unittest.TestCase):
