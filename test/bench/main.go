@@ -54,6 +54,10 @@ var sections = []section{
 	{"snapshots", (*bench).snapshots},
 	{"lease", (*bench).lease},
 	{"scale", (*bench).scale},
+	{"serve-idle", (*bench).serveIdle},
+	{"serve-many", (*bench).serveMany},
+	{"serve-stream", (*bench).serveStream},
+	{"serve-memory", (*bench).serveMemory},
 }
 
 func main() {
