@@ -35,22 +35,9 @@ func bodySize(r *http.Request) (int64, error) {
 	return r.ContentLength, nil
 }
 
-// timedBody lifts the connection's deadline once the body has been read. Left in place, it would end a long poll.
-type timedBody struct {
-	io.ReadCloser
-	control *http.ResponseController
-}
-
-func (b timedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if errors.Is(err, io.EOF) {
-		_ = b.control.SetReadDeadline(time.Time{}) // only a test's recorder has no deadlines
-	}
-	return n, err
-}
-
+// allowTimeToRead sets a deadline, which net/http lifts at the end of the body. So it does not end a long poll.
 func allowTimeToRead(w http.ResponseWriter) {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // as above
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // only a test's recorder has no deadlines
 }
 
 func allowTimeToWrite(w http.ResponseWriter) {

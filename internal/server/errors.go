@@ -57,13 +57,28 @@ func StatusOf(err error) int {
 // WriteError answers with err as an api.Error.
 func WriteError(w http.ResponseWriter, err error) { WriteJSON(w, StatusOf(err), api.ErrorOf(err)) }
 
+// marshalling bounds the answers that are being made, as thousands of polls can end at once.
+var marshalling = make(chan struct{}, 4)
+
+func marshalAnswer(value any) ([]byte, error) {
+	marshalling <- struct{}{}
+	defer func() { <-marshalling }()
+	return json.Marshal(value)
+}
+
 // WriteJSON answers with value. It adds Retry-After to a 429 or a 503.
 func WriteJSON(w http.ResponseWriter, status int, value any) {
-	text, err := json.Marshal(value)
+	text, err := marshalAnswer(value)
 	if err != nil {
 		WriteError(w, err)
 		return
 	}
+	release, err := reserveAnswer(w, len(text))
+	if err != nil {
+		WriteError(w, err)
+		return
+	}
+	defer release()
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}

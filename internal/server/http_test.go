@@ -116,7 +116,7 @@ func TestMalformedRequests(t *testing.T) {
 		"": "not a JSON object", "null": "not a JSON object", "[]": "not a JSON object", `{"files": {}`: "unexpected EOF",
 		`{"files": {}} {}`: "more after", `{"files": 3}`: `\"files\" cannot be a JSON number`, `{"mode": "exec"}`: "unknown mode",
 		`{"options": {"image": "x"}}`: `unknown field \"image\"`, "{\"spec\": \"\xff\"}": "not UTF-8",
-		`{"files": {"a": {"base64": "!"}}}`: "base64",
+		`{"files": {"a": {"path": "a.c"}}}`: "a file is a string",
 	} {
 		contains(t, s.call(400, "PUT /v1/jobs/id", text), phrase)
 	}
@@ -285,6 +285,20 @@ func TestBodiesBeingReadAreBounded(t *testing.T) {
 	contains(t, behind.expect(200), `"state":"done"`)
 	s.judge.let("hold")
 	contains(t, polling.expect(200), `"state":"done"`)
+}
+
+func TestUnreadAnswersAreBounded(t *testing.T) {
+	s := newSite(t, Access{NoAuth: true}, Limits{})
+	s.call(200, "PUT /v1/jobs/large?wait=20", body(strings.Repeat("x", smallAnswerBytes)))
+	s.call(200, "PUT /v1/jobs/small?wait=20", body("keep"))
+	allowance, err := s.server.throttle.enter(Anonymous)
+	must(t, err)
+	release, err := reserveAnswer(throttledWriter{allowance: allowance}, 2*maxCallerAnswerBytes)
+	must(t, err)
+	contains(t, s.call(429, "GET /v1/jobs/large", ""), "have not read")
+	s.call(200, "GET /v1/jobs/small", "")
+	release()
+	s.call(200, "GET /v1/jobs/large", "")
 }
 
 func TestABodyOfUnknownLengthIsCutOff(t *testing.T) {

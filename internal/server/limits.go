@@ -24,6 +24,10 @@ const (
 	maxBodyBytes       = 4 * MaxRequestBytes
 	maxRunningBytes    = 4 * MaxRequestBytes
 
+	// Answers beyond what a socket's buffer takes stay in memory until their caller reads them.
+	smallAnswerBytes     = 64 << 10
+	maxCallerAnswerBytes = 64 << 20
+
 	headerTimeout = 10 * time.Second
 	bodyTimeout   = time.Minute // to wait for room, then to read the body, and later to write the answer
 	idleTimeout   = 2 * time.Minute

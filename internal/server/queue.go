@@ -146,7 +146,10 @@ func (q *Queue) Get(caller, id string) (api.Job, error) {
 
 // Wait returns a job once it is final, or as it is when ctx ends.
 func (q *Queue) Wait(ctx context.Context, caller, id string) (api.Job, error) {
-	if j := q.unfinished(caller, id); j != nil {
+	unlock := q.lock(keyOf(caller, id)) // the job may be on its way to the disk
+	j := q.unfinished(caller, id)
+	unlock()
+	if j != nil {
 		select {
 		case <-j.finished:
 			return j.answer, nil
@@ -160,11 +163,12 @@ func (q *Queue) Wait(ctx context.Context, caller, id string) (api.Job, error) {
 
 // Cancel ends a job, and returns it. One that is final stays as it is.
 func (q *Queue) Cancel(caller, id string) (api.Job, error) {
+	defer q.lock(keyOf(caller, id))()
 	if j := q.unfinished(caller, id); j != nil {
 		q.finish(j, api.Job{ID: id, State: api.Cancelled})
-		return j.answer, nil
 	}
-	return q.Get(caller, id)
+	found, err := q.find(caller, id)
+	return found.Answer, err
 }
 
 func (q *Queue) unfinished(caller, id string) *job {
@@ -213,7 +217,9 @@ func (q *Queue) run(ctx context.Context, j *job) {
 		if err != nil && !fault.IsUsage(err) {
 			q.warn("the job %q of %s failed: %s", j.ID, j.Caller, fault.Describe(err))
 		}
+		unlock := q.lock(j.key())
 		q.finish(j, answer)
+		unlock()
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -236,9 +242,8 @@ func (q *Queue) outcomeOf(ctx context.Context, j *job) (outcome api.Outcome, err
 	return q.judge.Judge(ctx, j.Caller, request)
 }
 
-// finish gives j its answer, unless it has one. Nobody sees the answer before it is stored.
+// finish gives j its answer, unless it has one. Nobody sees the answer before it is stored. It needs the job's lock.
 func (q *Queue) finish(j *job, answer api.Job) {
-	defer q.lock(j.key())()
 	if q.unfinished(j.Caller, j.ID) != j {
 		return
 	}

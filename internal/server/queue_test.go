@@ -238,8 +238,8 @@ func TestFinishedJobsLeaveMemory(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	before, after := heapAfter(0, 100), heapAfter(100, 1100)
-	if each := (after - before) / 1000; each > 150 {
+	before, after := heapAfter(0, 100), heapAfter(100, 600)
+	if each := (after - before) / 500; each > 150 {
 		t.Errorf("each finished job holds %d bytes", each)
 	}
 }

@@ -99,9 +99,9 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) error {
 		defer release()
 		allowTimeToRead(w)
 		r = r.WithContext(context.WithValue(r.Context(), releaseKey{}, release))
-		r.Body = timedBody{http.MaxBytesReader(w, r.Body, size), http.NewResponseController(w)}
+		r.Body = http.MaxBytesReader(w, r.Body, size)
 	}
-	s.routes.ServeHTTP(w, r)
+	s.routes.ServeHTTP(throttledWriter{w, allowance}, r)
 	return nil
 }
 

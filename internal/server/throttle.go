@@ -25,6 +25,7 @@ type throttle struct {
 type allowance struct {
 	rate       *rate.Limiter
 	bodies     *semaphore.Weighted
+	answers    *semaphore.Weighted
 	inProgress int
 }
 
@@ -41,7 +42,10 @@ func (t *throttle) enter(caller string) (*allowance, error) {
 		if len(t.callers) >= manyCallers {
 			maps.DeleteFunc(t.callers, func(_ string, a *allowance) bool { return a.inProgress == 0 && a.rate.Tokens() >= requestBurst })
 		}
-		a = &allowance{rate: rate.NewLimiter(requestsPerSecond, requestBurst), bodies: semaphore.NewWeighted(maxCallerBodyBytes)}
+		a = &allowance{
+			rate:   rate.NewLimiter(requestsPerSecond, requestBurst),
+			bodies: semaphore.NewWeighted(maxCallerBodyBytes), answers: semaphore.NewWeighted(maxCallerAnswerBytes),
+		}
 		t.callers[caller] = a
 	}
 	switch {
@@ -77,6 +81,27 @@ func (t *throttle) reserve(ctx context.Context, a *allowance, size int64) (relea
 		t.bodies.Release(size)
 		a.bodies.Release(size)
 	}), nil
+}
+
+// throttledWriter tells WriteJSON whose allowance an answer comes out of.
+type throttledWriter struct {
+	http.ResponseWriter
+	allowance *allowance
+}
+
+func (w throttledWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// reserveAnswer does not wait for room, as the answer would be in memory meanwhile.
+func reserveAnswer(w http.ResponseWriter, size int) (release func(), err error) {
+	throttled, isThrottled := w.(throttledWriter)
+	if !isThrottled || size <= smallAnswerBytes {
+		return func() {}, nil
+	}
+	room, counted := throttled.allowance.answers, min(int64(size), maxCallerAnswerBytes)
+	if !room.TryAcquire(counted) {
+		return nil, refuse(http.StatusTooManyRequests, retryHint, "you have %d MiB of answers that you have not read", maxCallerAnswerBytes>>20)
+	}
+	return func() { room.Release(counted) }, nil
 }
 
 type releaseKey struct{}
