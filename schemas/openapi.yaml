@@ -255,3 +255,6 @@ components:
           type: string
           enum: [request, host]
           description: Whose fault it is. If it is the host's, the same request may succeed later.
+        reason:
+          type: string
+          description: Set if the spec alone cannot be judged. It is a record's reason, such as `spec_refused`.

@@ -99,6 +99,13 @@ func answerOf(id string, outcome api.Outcome, err error) api.Job {
 	return api.Job{ID: id, State: api.Done, Outcome: outcome}
 }
 
+func summary(answer api.Job) string {
+	if hasVerdict(answer) {
+		return fmt.Sprintf("%s (%s)", answer.Record.Verdict, answer.Record.Reason)
+	}
+	return string(answer.State)
+}
+
 // stands reports whether a final answer is the last word on its request. If not, sending the job again runs it again.
 func stands(answer api.Job) bool {
 	switch answer.State {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kbench-dev/kbench/internal/api"
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/report"
 )
 
 // Judge gives a job its outcome, and is called for many at once. The caller is a stable identity,
@@ -30,16 +31,16 @@ type Options struct {
 	// lie in a temporary folder under Scratch. One of the two must be set.
 	Out, Scratch string
 	Limits
-	// Warn, if set, is told of what the server's owner should know. It must not block.
-	Warn func(format string, args ...any)
+	// Warn, if set, is told of what the server's owner should know, and Log of each job that finishes. They must not block.
+	Warn, Log func(format string, args ...any)
 }
 
 // Queue holds jobs by caller and id. It is safe for concurrent use.
 type Queue struct {
-	judge   Judge
-	warn    func(format string, args ...any)
-	archive *archive
-	metrics *metrics
+	judge     Judge
+	warn, log func(format string, args ...any)
+	archive   *archive
+	metrics   *metrics
 
 	// closed ends the jobs that are running, and all waits.
 	closed     context.Context
@@ -61,11 +62,17 @@ func OpenQueue(judge Judge, o Options) (*Queue, error) {
 	if o.Warn == nil {
 		o.Warn = func(string, ...any) {}
 	}
+	if o.Log == nil {
+		o.Log = func(string, ...any) {}
+	}
 	archive, unfinished, err := openArchive(o)
 	if err != nil {
 		return nil, err
 	}
-	q := &Queue{judge: judge, warn: o.Warn, archive: archive, jobs: map[key]*job{}, turns: turns{limits: o.Limits, callers: map[string]*share{}}}
+	q := &Queue{
+		judge: judge, warn: o.Warn, log: o.Log, archive: archive,
+		jobs: map[key]*job{}, turns: turns{limits: o.Limits, callers: map[string]*share{}},
+	}
 	q.metrics = newMetrics(q)
 	q.closed, q.markClosed = context.WithCancel(context.Background())
 	q.mu.Lock()
@@ -215,7 +222,7 @@ func (q *Queue) run(ctx context.Context, j *job) {
 	// An error that came of an interruption says nothing about the job.
 	if answer := answerOf(j.ID, outcome, err); ctx.Err() == nil || err == nil && stands(answer) {
 		if err != nil && !fault.IsUsage(err) {
-			q.warn("the job %q of %s failed: %s", j.ID, j.Caller, fault.Describe(err))
+			q.warn("the job %q of %s failed: %s", j.ID, j.Caller, report.Plain(fault.Describe(err)))
 		}
 		unlock := q.lock(j.key())
 		q.finish(j, answer)
@@ -250,6 +257,7 @@ func (q *Queue) finish(j *job, answer api.Job) {
 	j.answer = q.archive.finish(entry{j.ticket, answer})
 	q.metrics.finished(j.answer)
 	endSpan(j.span, j.answer)
+	q.log("%s %q: %s after %s", j.Caller, j.ID, summary(j.answer), time.Since(j.Accepted).Round(time.Millisecond))
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if j.stop != nil {

@@ -10,7 +10,9 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/kbench-dev/kbench/internal/events"
 	"github.com/kbench-dev/kbench/internal/fault"
+	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/flock"
 	"github.com/kbench-dev/kbench/internal/owner"
 	"github.com/kbench-dev/kbench/internal/report"
@@ -80,6 +82,13 @@ func (h *History) prepare() error {
 	}
 	defer jobs.Close()
 	owner.Give(jobs)
+	// The audit log names every caller's specs.
+	if log, info, err := files.Open(filepath.Join(h.dir.Name(), events.FileName)); err == nil {
+		defer log.Close()
+		if info.Mode().IsRegular() {
+			_ = log.Chmod(0o600) // some file systems have no modes
+		}
+	}
 	f, _, err := h.open()
 	if err != nil {
 		return err
