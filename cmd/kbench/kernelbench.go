@@ -33,9 +33,10 @@ is 3 if the host or kbench kept some sample from being judged, and otherwise 0.`
 			"  sudo kbench kernelbench runs/mine --root . --toolchain .venv --device cpu --shrink 1MiB\n" +
 			"  sudo kbench kernelbench runs/mine --root . --level 2 --problems 1-10,19 --set tolerance.rtol=0.01",
 		Args: cobra.ExactArgs(1),
-		RunE: withOptions(runKernelBench),
+		RunE: withServer(runKernelBench),
 	}
 	addBuildFlags(cmd)
+	addServerFlags(cmd)
 	addFormatFlag(cmd, report.PlainFormats)
 	f := cmd.Flags()
 	f.String("root", "", "the KernelBench checkout's `dir`")
@@ -83,6 +84,9 @@ func kernelBenchSettings(s settings) (settings kernelbench.Settings, err error) 
 	size, err := policy.ParseSize(cmp.Or(s.GetString("shrink"), "0"))
 	if err != nil {
 		return settings, fault.Usage("write a size such as 1MiB or 2GiB", "--shrink: %w", err)
+	}
+	if size > 0 && s.server.client != nil {
+		return settings, fault.Usage("remove it, or run with sudo and --server "+noServer, "--shrink cannot apply through the server at %s", s.server.client.Address())
 	}
 	settings.ShrinkTo = int64(size)
 	return settings, nil
@@ -161,7 +165,7 @@ func runKernelBench(s settings, o run.Options, args []string) error {
 	if err != nil {
 		return err
 	}
-	undecided, err := k.evaluate(s.cmd.Context(), o, s.GetBool("resume"))
+	undecided, err := k.evaluate(s, o)
 	if err != nil {
 		return err
 	}
@@ -186,7 +190,7 @@ func runKernelBench(s settings, o run.Options, args []string) error {
 }
 
 // evaluate prints and stores the records. undecided means that the host or kbench kept a sample from being judged.
-func (k kernelBenchRun) evaluate(ctx context.Context, o run.Options, resume bool) (undecided bool, err error) {
+func (k kernelBenchRun) evaluate(s settings, o run.Options) (undecided bool, err error) {
 	// Every store is opened first, so that one which cannot be used is found before hours of work.
 	var stores []*store.Store
 	defer func() {
@@ -196,7 +200,7 @@ func (k kernelBenchRun) evaluate(ctx context.Context, o run.Options, resume bool
 	}()
 	var names []string
 	for _, level := range k.levels {
-		stored, err := store.Open(level.Store(k.stores(), k.shard.String()), resume)
+		stored, err := store.Open(level.Store(k.stores(), k.shard.String()), s.GetBool("resume"))
 		if err != nil {
 			return false, err
 		}
@@ -214,8 +218,8 @@ func (k kernelBenchRun) evaluate(ctx context.Context, o run.Options, resume bool
 	}
 	for i, level := range k.levels {
 		o.OutDir = level.Store(k.stores(), k.shard.String())
-		err = withService(o, func(service *run.Service) error {
-			return service.EvaluateSuite(ctx, kernelbench.Suite(k.problemsOf(level), k.settings), run.Output{Store: stores[i], Emit: emit})
+		err = s.withJudge(o, func(j judge) error {
+			return j.EvaluateSuite(s.cmd.Context(), kernelbench.Suite(k.problemsOf(level), k.settings), run.Output{Store: stores[i], Emit: emit})
 		})
 		if err != nil {
 			break

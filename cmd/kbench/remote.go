@@ -148,8 +148,10 @@ func (s settings) warnOfOwnersVariables(progress *report.Progress) {
 
 // remoteOptions returns the flags that apply through a server.
 func (s settings) remoteOptions(o run.Options) run.RemoteOptions {
-	overrides := s.specOptions()
-	job := api.Options{Runtime: o.Chosen.Runtime, Policy: o.Chosen.Policy, Device: overrides.Device, Cases: overrides.Cases}
+	job := api.Options{Runtime: o.Chosen.Runtime, Policy: o.Chosen.Policy}
+	if s.cmd.Flags().Lookup("cases") != nil { // kernelbench has a --device too, which is in its specs already
+		job.Device, job.Cases = s.specOptions().Device, s.specOptions().Cases
+	}
 	if o.Configured.Runtime != policy.Runc { // a config file may add gVisor, but not take it away
 		job.Runtime = cmp.Or(job.Runtime, o.Configured.Runtime)
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -185,7 +186,10 @@ func (p *remoteProblem) send(c Candidate, e *Evaluation) func() (report.Record, 
 		}
 		r, err := p.recordOf(job.Wait(p.abandoned))
 		r.Candidate, r.Batch = report.Valid(source.Path), p.batch
-		r.Warn(headerWarning)
+		if headerWarning != "" { // only this side can see beside the file; it follows the spec's own warnings
+			at := min(len(newRecord(p.spec, "", "", source).Warnings), len(r.Warnings))
+			r.Warnings = slices.Insert(r.Warnings, at, headerWarning)
+		}
 		if unfit != nil {
 			r.SourceSHA256 = sha256Of(source)
 			r.Warn(source.Warnings...)
