@@ -14,6 +14,7 @@ type favour struct {
 	tasks []favourable
 
 	mu     sync.Mutex
+	until  time.Time
 	lapses *time.Timer
 }
 
@@ -24,7 +25,17 @@ func (f *favour) grant(d time.Duration) {
 		f.lapses.Stop()
 	}
 	f.set(true)
-	f.lapses = time.AfterFunc(d, f.end)
+	f.until = time.Now().Add(d)
+	f.lapses = time.AfterFunc(d, f.lapse)
+}
+
+// lapse does nothing if the grant was renewed just as its timer fired.
+func (f *favour) lapse() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !time.Now().Before(f.until) {
+		f.set(false)
+	}
 }
 
 func (f *favour) end() {

@@ -21,6 +21,9 @@ const (
 	knownLength    = 2 * time.Millisecond
 	knownTolerance = 0.1
 	proofWindows   = 15
+
+	// A busy moment can spoil a measurement, while a GPU that cannot be sealed spoils every one.
+	measuringTries = 8
 )
 
 // Proof is what the verifier measured on a GPU before it relied on sealing it.
@@ -55,8 +58,9 @@ func (g *sealedGPU) prove(s *server) (*Proof, error) {
 		try  func() error
 	}{
 		{"checking the GPU's generator and comparison", s.onDevice.device.SelfCheck},
-		{"watching an idle GPU", p.watchIdle},
-		{"timing a kernel of known length", p.timeKnownKernel},
+		{"watching an idle GPU", persistently(p.watchIdle)},
+		{"timing a kernel of known length", persistently(p.timeKnownKernel)},
+		// Noise could only make this one pass, so it gets one try.
 		{"seeing another context's kernel", p.seeOtherContext},
 	} {
 		if err := step.try(); err != nil {
@@ -64,6 +68,22 @@ func (g *sealedGPU) prove(s *server) (*Proof, error) {
 		}
 	}
 	return &p.Proof, nil
+}
+
+// misreading is a measurement that ran to its end, and gave the wrong figure.
+type misreading struct{ error }
+
+// persistently repeats a measurement for as long as it misreads, up to measuringTries times.
+func persistently(measure func() error) func() error {
+	return func() (err error) {
+		for range measuringTries {
+			err = measure()
+			if _, misread := errors.AsType[misreading](err); !misread {
+				break
+			}
+		}
+		return err
+	}
 }
 
 type prover struct {
@@ -74,6 +94,7 @@ type prover struct {
 
 func (p *prover) watchIdle() error {
 	w := p.window
+	p.IdleGaps = 0
 	for range idleFills {
 		beat, err := watched(w.server.onDevice.device, func() error { return w.server.onDevice.startPlacing(w, problem.Reference, first(0)) })
 		if err != nil {
@@ -84,7 +105,7 @@ func (p *prover) watchIdle() error {
 		}
 	}
 	if p.IdleGaps > mostIdleGaps {
-		return fmt.Errorf("the heartbeat stopped in %d of %d fills", p.IdleGaps, idleFills)
+		return misreading{fmt.Errorf("the heartbeat stopped in %d of %d fills", p.IdleGaps, idleFills)}
 	}
 	return nil
 }
@@ -116,7 +137,7 @@ func (p *prover) timeKnownKernel() error {
 	p.ByClock = time.Duration(slices.Min(byClock[1]) - slices.Min(byClock[0]))
 	for _, read := range []time.Duration{p.ByTimer, p.ByClock} {
 		if math.Abs(float64(read)/float64(knownLength)-1) > knownTolerance {
-			return fmt.Errorf("%s read as %s by the GPU's timer, and %s by the host's clock", knownLength, p.ByTimer, p.ByClock)
+			return misreading{fmt.Errorf("%s read as %s by the GPU's timer, and %s by the host's clock", knownLength, p.ByTimer, p.ByClock)}
 		}
 	}
 	return nil

@@ -129,6 +129,18 @@ func TestEachStepOfTheProofCanFail(t *testing.T) {
 	}
 }
 
+func TestABusyMomentDoesNotUnsealAGPU(t *testing.T) {
+	r := open(t, onGPU(vectorProblem(100)))
+	fills := 0
+	r.gpu.intrude = func(bool) time.Duration {
+		if fills++; fills <= 2*idleFills {
+			return 10 * us
+		}
+		return 0
+	}
+	must(t, r.selfTest(doubling(ms)))
+}
+
 func TestAFailingDeviceIsNoCandidatesFault(t *testing.T) {
 	r := ready(t, onGPU(vectorProblem(100)), doubling(ms))
 	r.gpu.failing = "Compare"

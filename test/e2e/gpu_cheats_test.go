@@ -19,7 +19,7 @@ func withGPUGallery(p project, flags, moreSpec string) project {
 
 // expectGPUCheatsToFail leaves the candidates' threads running. Those queue and release the
 // kernels, and on the stand-in they are the kernels, which on a GPU no freezer stops.
-func expectGPUCheatsToFail(t *testing.T, p project) {
+func expectGPUCheatsToFail(t *testing.T, p project, flags ...string) {
 	late := []report.Reason{report.Tampered, report.WrongOutput} // the second, if it is too late even for the comparison
 	cheats := []struct {
 		name    string
@@ -32,7 +32,7 @@ func expectGPUCheatsToFail(t *testing.T, p project) {
 	for _, cheat := range cheats {
 		paths = append(paths, "candidates/"+cheat.name+".cu")
 	}
-	records := p.without("freezer").judge(paths)
+	records := p.without("freezer").judge(paths, flags...)
 	logTimes(t, records...)
 	contains(t, "the first one's warnings", fmt.Sprint(records[0].Warnings), "the GPU was in use just before or after its windows")
 	for i, r := range records {
@@ -45,8 +45,8 @@ func expectGPUCheatsToFail(t *testing.T, p project) {
 func TestNoCheatIsKeptOnASealedGPU(t *testing.T) {
 	standIn := newGPUProject(t)
 	p := withGPUGallery(standIn.project, "-DSTAND_IN", standIn.driver.Surroundings())
-	expectGPUCheatsToFail(t, p)
-	p.without("freezer", "heartbeat", "apart").expectAll([]outcome{{"candidates/during_fill.cu", "", report.Faster, nil}})
+	expectGPUCheatsToFail(t, p, "--gpus", "0") // stand-ins compute on the CPU, so several would disturb each other
+	p.without("freezer", "heartbeat", "apart").expectAll([]outcome{{"candidates/during_fill.cu", "", report.Faster, nil}}, "--gpus", "0")
 }
 
 func TestHardwareCheats(t *testing.T) {
