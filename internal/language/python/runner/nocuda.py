@@ -174,7 +174,9 @@ class Stream(contextlib.AbstractContextManager):  # type: ignore[type-arg]
 
 def cuda_module() -> dict[str, Any]:
     # Kernels size their grids and choose their paths by these.
-    properties = types.SimpleNamespace(name="CPU", major=8, minor=0, multi_processor_count=4, total_memory=8 << 30, warp_size=32)
+    properties = types.SimpleNamespace(
+        name="CPU", major=8, minor=0, multi_processor_count=4, total_memory=8 << 30, warp_size=32
+    )
     answers = {
         "is_available": True,
         "is_bf16_supported": True,
@@ -187,7 +189,7 @@ def cuda_module() -> dict[str, Any]:
     }
     return {
         **{name: lambda *_, answer=answer, **__: answer for name, answer in answers.items()},
-        **dict.fromkeys(["init", "synchronize", "empty_cache", "set_device", "set_stream", "reset_peak_memory_stats"], nothing),
+        **dict.fromkeys(["init", "synchronize", "empty_cache", "set_device", "set_stream"], nothing),
         **dict.fromkeys(["device", "device_of", "stream"], no_context),
         **dict.fromkeys(["Stream", "current_stream", "default_stream"], Stream),
         **{name: getattr(torch, name) for name in ("FloatTensor", "HalfTensor", "DoubleTensor", "IntTensor", "LongTensor")},
