@@ -5,6 +5,7 @@ package formats
 import (
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/formats/draft"
+	"github.com/kbench-dev/kbench/internal/formats/gpumode"
 	"github.com/kbench-dev/kbench/internal/language/builtin"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
@@ -37,6 +38,9 @@ func Load(path string, o Options) (*spec.Spec, error) {
 func Open(path string, o Options) (Loaded, error) {
 	if o.Workloads != "" {
 		return Loaded{}, fault.Usage("remove it", "--workloads applies only to a SOL-ExecBench or FlashInfer-Bench definition")
+	}
+	if task := gpumode.Find(path); task != "" {
+		return openTask(task, o)
 	}
 	s, err := spec.Load(path, builtin.Languages)
 	if err != nil {

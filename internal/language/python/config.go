@@ -22,7 +22,7 @@ func (p planner) config() (files.File, error) {
 		"precision": p.keys.precision, "oracle": p.keys.oracle, "compile": p.keys.compile, "source": p.spec.Source,
 		"mode": p.keys.mode, "weights": p.keys.weights, "vary_inputs": p.keys.varyInputs, "side_effects": p.keys.sideEffects,
 		"function": p.keys.function, "declared": declaredArgs(p.spec.Problem), "backward": p.keys.backward,
-		"allow_trivial": p.spec.Problem.AllowTrivial,
+		"allow_trivial": p.spec.Problem.AllowTrivial, "check": p.keys.check,
 	})
 	return files.File{Data: text}, err
 }

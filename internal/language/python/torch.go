@@ -25,11 +25,12 @@ type Torch struct {
 	sideEffects       []string
 	function          *function // nil for a module
 	backward          bool
+	check             string // a function of the reference, or ""
 }
 
 func (Torch) Syntax() spec.Syntax {
 	keys := []string{"precision", "baseline", "oracle", "tolerance", "mode", "weights", "vary_inputs", "side_effects",
-		"entry", "inputs", "args", "destinations", "backward"}
+		"entry", "inputs", "args", "destinations", "backward", "check"}
 	return spec.Syntax{Name: "torch", Keys: keys, Devices: []string{spec.CPU, spec.GPU}}
 }
 
@@ -63,6 +64,9 @@ func (t Torch) Parse(s *spec.Spec, root yamlfile.Map) spec.Keys {
 	t.backward = root.Get("backward").Bool(false)
 	if t.backward {
 		refuse(root.Get("destinations"), "remove one of them", "cannot be used with `backward`, which needs outputs that are returned")
+	}
+	if t.check = spec.ParseIdentifier(root.Get("check")); t.check != "" {
+		refuse(root.Get("verifier"), "keep one of them", "`check` already says which results are right")
 	}
 	if s.Problem.Args != nil {
 		t.checkDeclared(s.Problem.Args, root)

@@ -114,7 +114,7 @@ def main(path: str, output: str) -> None:
     inspect_source(path, problem.candidate_entry(config))
     sources = problem.sources_in(".", problem.REFERENCE)  # a candidate need not import what the problem file has
     if problem.mentions("cpp_extension", sources):
-        interpreter.allow_autotuning(sources)
+        interpreter.prepare(sources)
         compile_extensions(path, output, config)
 
 

@@ -50,7 +50,7 @@ def main(path: str, folder: str, mode: str = "build") -> None:
     models.settle()
     problem.use_reference_folder()
     sources = problem.sources_in(problem.REFERENCE)
-    interpreter.allow_autotuning(sources)
+    interpreter.prepare(sources)
     if problem.mentions("cpp_extension", sources):
         import extensions
 

@@ -1,4 +1,4 @@
-"""Triton's interpreter, which runs its kernels on a CPU."""
+"""What lets code for a GPU run on a CPU: Triton's interpreter, and the stand-in for "cuda"."""
 
 from __future__ import annotations
 
@@ -9,6 +9,12 @@ import pathlib
 from typing import Any
 
 import problem
+
+
+def prepare(sources: list[pathlib.Path]) -> None:
+    """Call it before the sources are imported."""
+    replace_cuda(sources)
+    allow_autotuning(sources)
 
 
 def replace_cuda(sources: list[pathlib.Path]) -> None:
@@ -24,7 +30,6 @@ def replace_cuda(sources: list[pathlib.Path]) -> None:
 
 def allow_autotuning(sources: list[pathlib.Path]) -> None:
     """Triton can time a configuration only on a GPU. Here they all tie, so it takes the first that is not pruned."""
-    replace_cuda(sources)
     is_interpreted = os.environ.get("TRITON_INTERPRET") == "1"
     if not is_interpreted or not problem.mentions("autotune", sources) or not importlib.util.find_spec("triton"):
         return

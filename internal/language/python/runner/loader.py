@@ -133,7 +133,7 @@ class Loader:
     def prepare_for(self, built_in: str, *folders: str) -> None:
         """Get ready to import the code in some folders, whose build left its extensions in built_in."""
         sources = problem.sources_in(*folders)
-        interpreter.allow_autotuning(sources)
+        interpreter.prepare(sources)
         if problem.mentions("cpp_extension", sources):
             import extensions
 

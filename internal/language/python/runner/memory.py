@@ -53,7 +53,7 @@ class Slots:
         self.is_blank: bool = form.get("blank", False)  # it arrives uninitialised
         # For an input that is kbench's own, and not the problem's: `poisoned`, `zeroed` or `upstream`.
         self.added: str | None = form.get("added")
-        self.dtype = models.TYPES[arg["dtype"]]
+        self.dtype = models.TYPES[form["dtype"]]
         self.shape: list[int] = form["shape"]
         self.strides: list[int] | None = form["strides"]  # of an input that is not contiguous
         self.size = extent(self.shape, self.strides) * self.dtype.itemsize  # of one call's data, in bytes

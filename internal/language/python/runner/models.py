@@ -17,6 +17,7 @@ TYPES = {
     name: getattr(torch, name)
     for name in (
         "float64 float32 float16 bfloat16 float8_e4m3fn float8_e5m2 float4_e2m1fn_x2 complex64 complex128 "
+        "float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu "
         "int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool"
     ).split()
     if hasattr(torch, name)

@@ -14,16 +14,19 @@ import problem
 import variants
 from memory import extent
 
-# The verifier takes packed numbers for plain bytes.
-AS_BYTES = {"float4_e2m1fn_x2": "uint8"}
+# The verifier takes these for plain bytes.
+AS_BYTES = ("float4_e2m1fn_x2", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu")
 
 
 def argument(name: str, kind: str, form: dict[str, Any], **more: Any) -> dict[str, Any]:
-    return {"Name": name, "Kind": kind, "Type": AS_BYTES.get(form["dtype"], form["dtype"]), "dtype": form["dtype"], **more}
+    is_bytes = form["dtype"] in AS_BYTES or form.get("opaque")
+    return {"Name": name, "Kind": kind, "Type": "uint8" if is_bytes else form["dtype"], **more}
 
 
 def stored_shape(form: dict[str, Any]) -> list[int]:
     """To the verifier, an input that has strides is just the memory that it spans."""
+    if form.get("opaque"):
+        return [extent(form["shape"], form["strides"]) * models.TYPES[form["dtype"]].itemsize]
     return form["shape"] if form["strides"] is None else [extent(form["shape"], form["strides"])]
 
 
@@ -59,6 +62,23 @@ def agree_on_numbers(cases: list[dict[str, Any]]) -> None:
                 form["dtype"] = needed
 
 
+def hide_mixed_types(cases: list[dict[str, Any]], effects: list[int]) -> None:
+    """The verifier has one type for each argument. So a mask that is of floats in only some cases is bytes to it."""
+    for index, forms in enumerate(zip(*(case["inputs"] for case in cases))):
+        if index not in effects and len({form["dtype"] for form in forms}) > 1:
+            for form in forms:
+                form["opaque"] = True
+
+
+def leave_to_check(args: list[dict[str, Any]], case: dict[str, Any]) -> None:
+    """`check` rules on the result, or on the changed arguments where there is none. checking.py reads them in this order."""
+    count = len(case["outputs"]) or len(case["effects"])
+    if not count:
+        raise problem.Complaint("the reference returns no tensor and changes no argument, so `check` has nothing to rule on")
+    for arg in args[len(case["inputs"]) :][:count]:
+        arg["Checked"] = True
+
+
 def write(described: list[tuple[str, dict[str, Any]]], config: dict[str, Any], output: pathlib.Path) -> None:
     cases = []
     for index, (source, case) in enumerate(described):
@@ -70,6 +90,7 @@ def write(described: list[tuple[str, dict[str, Any]]], config: dict[str, Any], o
     compares_buffers = "buffers" in config["side_effects"] and any(case["buffers"] for case in cases)
     effects = sorted({*effects, *cases[0].get("inout", [])})
     agree_on_numbers(cases)
+    hide_mixed_types(cases, effects)
     args: list[dict[str, Any]] = []
     for case in cases:
         case["effects"] = [i for i in effects if i < len(case["inputs"])]
@@ -79,8 +100,11 @@ def write(described: list[tuple[str, dict[str, Any]]], config: dict[str, Any], o
         if args and own != args:
             raise problem.Complaint("the cases differ in the number or the types of their inputs and outputs")
         args = own
-    drawn = [arg for arg, form in zip(args, cases[0]["inputs"]) if not form.get("added") and not form.get("blank")]
-    varies = any(not arg["number"] and variants.can_vary(models.TYPES[arg["dtype"]]) for arg in drawn)
+    if config.get("check"):
+        leave_to_check(args, cases[0])
+    tensors = [form for case in cases for form, is_number in zip(case["inputs"], case["numbers"]) if not is_number]
+    drawn = [form for form in tensors if not form.get("added") and not form.get("blank")]
+    varies = any(variants.can_vary(models.TYPES[form["dtype"]]) for form in drawn)
     if varies and config["vary_inputs"]:
         cases += [{**case, "Name": name} for case in cases[: config["timed"]] for name in variants.NAMES]
     found = {"compares_buffers": compares_buffers, "Args": args, "Cases": cases, "Casts": cases[0]["casts"]}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import checking
 import gradient_trial
 import problem
 from function_trial import FunctionTrial
@@ -17,6 +18,8 @@ def trace(source: str, config: dict[str, Any], device: str, forward: bool = True
     trial = (FunctionTrial if config["function"] else Trial)(source, config, device)
     case = trial.describe(forward)
     if forward:
+        if config.get("check"):
+            checking.find(trial.module, config["check"])  # for its complaints
         if config["backward"]:
             gradient_trial.add_gradients(trial, case)
         case["candidate_mode"] = trial.candidate_mode()  # last, as it changes the model

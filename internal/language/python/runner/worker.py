@@ -15,6 +15,7 @@ from typing import Any
 
 import arena
 import calling
+import checking
 import devices
 import gate
 import heaps
@@ -192,6 +193,12 @@ class Worker:
                 slots.tensor(self.exposed, call).copy_(tensor)
             self.device.finish()
 
+    def check(self) -> None:
+        self.begin_untimed()
+        layout, calls = self.layout(), self.words[arena.CALLS]
+        check = checking.find(self.loader.sources[self.case["Model"]].module, self.config["check"])
+        checking.rule(check, layout, calls, self.device, self.stage(layout, calls), self.exposed)
+
     def serve(self) -> None:
         self.arena.serve(
             {
@@ -203,6 +210,7 @@ class Worker:
                 arena.COMPUTE_EXPECTED: self.compute_expected,
                 arena.CONSULT: self.consult,
                 arena.REPORT_BUFFERS: self.report_buffers,
+                arena.CHECK: self.check,
                 arena.ARRANGE: self.arrange,
                 arena.COPY_IN: self.copy_in,
                 arena.CALL: self.call,
