@@ -9,14 +9,17 @@ from collections.abc import Callable
 from typing import Any
 
 import gradients
+import kinks
 import structure
 import torch
 from buffers import Buffers
 from memory import Layout
 
 
-def adapt(model: Callable[..., Any], layout: Layout, buffers: Buffers | None) -> Callable[..., Any]:
+def adapt(model: Any, layout: Layout, buffers: Buffers | None) -> Callable[..., Any]:
     """Return a function from a call's inputs to its only output, or to a row of its outputs."""
+    if isinstance(model, kinks.Explorer):
+        return model.around(adapt(model.wide, layout, buffers), adapt(model.narrow, layout, None), layout)
     if isinstance(model, gradients.Backward):
         forward = with_flat_result(with_nested_arguments(model.forward, layout), layout, buffers)
         return model.after(forward, layout.case)

@@ -151,6 +151,11 @@ def suits(convention: Convention, signature: inspect.Signature | None, parameter
     return True
 
 
+def has_same_names(convention: Convention, signature: inspect.Signature | None, parameters: dict[str, Any]) -> bool:
+    own = list(signature.parameters) if signature else []
+    return all(parameters["names"][index] == name for index, name in zip(convention["positional"], own))
+
+
 def convention_of(
     module: types.ModuleType, name: str, parameters: dict[str, Any], usually_writes: bool = True
 ) -> Convention:
@@ -161,10 +166,14 @@ def convention_of(
     stated = vars(module).get(problem.TAKES_DESTINATIONS)
     if stated and not has_destinations:
         raise Complaint(f"the file sets {problem.TAKES_DESTINATIONS}, but the spec has no `destinations` or `out` array")
-    for writes in styles if stated is None else [bool(stated)]:
-        for convention in conventions(parameters, writes):
-            if suits(convention, signature, parameters):
-                return convention
+    possible = [
+        convention
+        for writes in (styles if stated is None else [bool(stated)])
+        for convention in conventions(parameters, writes)
+        if suits(convention, signature, parameters)
+    ]
+    if possible:  # they may differ in what they leave out, which only the names can show
+        return max(possible, key=lambda convention: has_same_names(convention, signature, parameters))
     names, kinds = parameters["names"], parameters["kinds"]
     inputs = [name for name, kind in zip(names, kinds) if kind != "out"]
     wanted = " or ".join(f"({', '.join(row)})" for row in ([inputs, names] if has_destinations else [names]))

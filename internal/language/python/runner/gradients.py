@@ -62,9 +62,6 @@ class Backward:
     def __init__(self, forward: Callable[..., Any], parameters: dict[str, torch.Tensor], places: dict[str, Place]) -> None:
         self.forward, self.parameters, self.places = forward, parameters, places
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
-
     def after(self, forward: Callable[..., list[Any]], case: dict[str, Any]) -> Callable[..., list[Any]]:
         """Return a function from a call's inputs to all its outputs. forward gives the outputs that are no gradients."""
         inputs = [gradient["input"] for gradient in case["gradients"] if "input" in gradient]

@@ -6,7 +6,6 @@ import contextlib
 import copy
 import gc
 import os
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import arena
@@ -15,6 +14,7 @@ import functions
 import gradients
 import inputs
 import interpreter
+import kinks
 import models
 import modes
 import problem
@@ -29,7 +29,7 @@ WIDEST_BYTES = 256 << 20
 class Answerer(NamedTuple):
     """One form of a case's model."""
 
-    call: Callable[..., Any]
+    call: Any  # for calling.adapt
     buffers: Buffers
     wide: torch.dtype | None = None  # what its inputs must be cast to
 
@@ -99,8 +99,14 @@ class Loader:
         answerers = self.answerers[index]
         if who not in answerers:
             is_small = self.config["Cases"][index]["bytes"] <= WIDEST_BYTES
-            answerers[who] = self.widened(index, torch.float64) if is_small else answerers[arena.ORACLE]
+            answerers[who] = self.widest(index) if is_small else answerers[arena.ORACLE]
         return answerers[who]
+
+    def widest(self, index: int) -> Answerer:
+        wide = self.widened(index, torch.float64)
+        if "gradients" not in self.config["Cases"][index]:
+            return wide
+        return wide._replace(call=kinks.Explorer(wide.call, self.answerer_for(index, self.eager[index]).call))
 
     def widened(self, index: int, dtype: torch.dtype) -> Answerer:
         self.answerers[index][arena.BASELINE].buffers.reset()

@@ -112,7 +112,7 @@ class Window:
         self.results[: calls * width] = [None] * len(tensors)
         case, rows = self.layout.case, [tensors[i : i + width] for i in range(0, len(tensors), width)]
         pending = [structure.rebuild(case["result"], iter(row).__next__) for row in reversed(rows)]
-        model: Callable[..., Any] = lambda *_, **__: pending.pop()  # noqa: E731
+        model: Any = lambda *_, **__: pending.pop()  # noqa: E731
         if "gradients" in case:
             model = gradients.Rehearsal(model, [row[width - len(case["gradients"]) :] for row in rows], self.memory.device)
         del tensors, rows
