@@ -3,8 +3,6 @@ package examples
 
 import (
 	"embed"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -40,19 +38,5 @@ func Write(name, dir string) error {
 	if err != nil {
 		return err
 	}
-	for _, file := range set.Names() {
-		if _, err := os.Lstat(filepath.Join(dir, file)); err == nil {
-			return fault.Usage("name another directory", "%q already exists", filepath.Join(dir, file))
-		}
-	}
-	for _, file := range set.Names() {
-		path := filepath.Join(dir, file)
-		if err = owner.MkdirAll(filepath.Dir(path)); err == nil {
-			err = owner.WriteFile(path, set[file].Data)
-		}
-		if err != nil {
-			return fault.Usage("name a directory that you can write to", "%w", err)
-		}
-	}
-	return nil
+	return owner.WriteNew(dir, set)
 }

@@ -45,7 +45,8 @@ func newRun() *cobra.Command {
 	addOverrideFlags(cmd)
 	addServerFlags(cmd)
 	addWhichServerFlag(cmd)
-	addFormatFlag(cmd, report.Formats)
+	addFormatFlag(cmd, runFormats)
+	addTimesFlag(cmd)
 	addShardFlag(cmd)
 	addGitHubFlag(cmd)
 	cmd.Flags().String("out", "", "store results.jsonl and run.json in `dir`")
@@ -59,7 +60,7 @@ func newRun() *cobra.Command {
 
 func runBatch(s settings, o run.Options, args []string) (err error) {
 	require, requireErr := s.oneOf("require", report.Requirements)
-	format, formatErr := s.oneOf("format", report.Formats)
+	format, formatErr := s.oneOf("format", runFormats)
 	seed, seedErr := parseSeed(s.GetString("seed"))
 	if err := cmp.Or(requireErr, formatErr, seedErr); err != nil {
 		return err
@@ -73,6 +74,10 @@ func runBatch(s settings, o run.Options, args []string) (err error) {
 		return err
 	}
 	batch.Seed, batch.CheckOnly, o.OutDir = seed, s.GetBool("check-only"), out
+	printer, err := newRunWriter(s, format, batch)
+	if err != nil {
+		return err
+	}
 	var stored *store.Store
 	if out != "" {
 		if stored, err = store.Open(out, s.GetBool("resume")); err != nil {
@@ -83,7 +88,7 @@ func runBatch(s settings, o run.Options, args []string) (err error) {
 	if err := batch.mark(stored, false); err != nil {
 		return err
 	}
-	writer := withGitHub(s, report.NewWriter(format, stdout{}, report.Style{Color: useColor(), Names: batch.Names}))
+	writer := withGitHub(s, printer)
 	var tally report.Tally
 	if !batch.knownEmpty() {
 		output := run.Output{Store: stored, Emit: func(r report.Record) error {

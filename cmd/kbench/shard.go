@@ -8,7 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kbench-dev/kbench/internal/candidate"
+	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/formats"
+	"github.com/kbench-dev/kbench/internal/formats/sol"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/run"
 	"github.com/kbench-dev/kbench/internal/store"
@@ -21,9 +23,10 @@ func addShardFlag(cmd *cobra.Command) {
 // shardedBatch is the part of a command's candidates that --shard holds.
 type shardedBatch struct {
 	run.Batch
-	shard   candidate.Shard
-	listed  bool        // the paths do not come from standard input
-	offered atomic.Bool // there was a candidate, in any shard
+	definition *sol.Problem // nil for any other kind of SPEC
+	shard      candidate.Shard
+	listed     bool        // the paths do not come from standard input
+	offered    atomic.Bool // there was a candidate, in any shard
 }
 
 func findBatch(s settings, o run.Options, args []string) (*shardedBatch, error) {
@@ -31,15 +34,21 @@ func findBatch(s settings, o run.Options, args []string) (*shardedBatch, error) 
 	if err != nil {
 		return nil, err
 	}
-	evalSpec, err := formats.Load(args[0], s.specOptions())
+	loaded, err := formats.Open(args[0], s.specOptions())
 	if err != nil {
 		return nil, err
 	}
-	whole, err := run.FindBatch(evalSpec, args[1:], os.Stdin, o.Progress)
+	paths := args[1:]
+	if len(paths) == 0 && loaded.Definition != nil {
+		if paths = loaded.Definition.Solutions(); len(paths) == 0 {
+			return nil, fault.Usage("name a solution's JSON file or a .py file after the definition", "no solution of %q is beside it or in its suite", loaded.Spec.Name)
+		}
+	}
+	whole, err := run.FindBatch(loaded.Spec, paths, os.Stdin, o.Progress)
 	if err != nil {
 		return nil, err
 	}
-	b := &shardedBatch{Batch: whole, shard: shard, listed: len(whole.Names) > 0}
+	b := &shardedBatch{Batch: whole, definition: loaded.Definition, shard: shard, listed: len(whole.Names) > 0}
 	b.offered.Store(b.listed)
 	b.Names = slices.Collect(shard.Filter(slices.Values(whole.Names)))
 	b.Paths = shard.Filter(func(yield func(string) bool) {

@@ -4,8 +4,10 @@
 package blame
 
 import (
+	"errors"
 	"strings"
 
+	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/report"
 )
@@ -57,6 +59,9 @@ func (s *Setback) Conclude(r *report.Record) {
 	r.Failure, r.Correct = new(s.Failure), nil
 	if s.Reason.Verdict() == report.Reject {
 		r.Correct = new(false)
+	}
+	if s.Reason == report.Unsupported {
+		r.Compiled = nil
 	}
 }
 
@@ -119,5 +124,8 @@ func OfPause(s *Setback) *Setback {
 
 // Source is a candidate that could not be read.
 func Source(err error) *Setback {
+	if errors.Is(err, candidate.ErrUnsupported) {
+		return &Setback{Reason: report.Unsupported, Message: err.Error(), Failure: report.Failure{Stage: report.StageSource}}
+	}
 	return &Setback{Reason: report.BadSource, Message: err.Error(), Failure: report.Failure{Stage: report.StageSource}}
 }

@@ -20,6 +20,7 @@ import (
 type Layout struct {
 	Source     string   // the file that makes a directory one candidate
 	Extensions []string // of single-file candidates found in a directory
+	Form       Form     // nil unless the spec came from a suite that has one
 	Entry      string   // what a candidate must define, which tells its code from the rest of a model's reply; "" for a program
 }
 
@@ -85,6 +86,9 @@ func (l Layout) expand(path string, found *Found) error {
 }
 
 func (l Layout) isCandidate(dir string, entry fs.DirEntry) bool {
+	if l.Form != nil && !entry.IsDir() && l.Form.Counts(filepath.Join(dir, entry.Name())) {
+		return true
+	}
 	return l.holdsSource(filepath.Join(dir, entry.Name())) || !entry.IsDir() && slices.Contains(l.Extensions, filepath.Ext(entry.Name()))
 }
 

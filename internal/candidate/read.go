@@ -33,9 +33,11 @@ type Source struct {
 	Main     string    // the path of that file on the host
 	SHA256   string    // of the file as it was on disk, or of a directory's files
 	Warnings []string
+	// Whole is nil unless the file at Path took content from others. It is then that file with the content written in.
+	Whole []byte
 }
 
-// Read loads the candidate at path. An error is the candidate's fault. SHA256 is
+// Read loads the candidate at path. An error is the candidate's fault, unless it is ErrUnsupported. SHA256 is
 // set whenever the files could be read.
 func (l Layout) Read(path string) (Source, error) {
 	reader := &files.Reader{MaxBytes: MaxBytes, MaxEntries: MaxFiles, Skip: skipInside}
@@ -62,6 +64,10 @@ func (l Layout) Read(path string) (Source, error) {
 		}
 		sum := sha256.Sum256(file.Data)
 		s.Files, s.SHA256 = files.Set{l.Source: {Data: file.Data}}, hex.EncodeToString(sum[:])
+		if l.Form != nil && l.Form.IsPacked(path, file.Data) {
+			err := l.Form.Unpack(&s, l.Source)
+			return s, err
+		}
 	}
 	main, ok := s.Files[l.Source]
 	if !ok {
@@ -70,6 +76,9 @@ func (l Layout) Read(path string) (Source, error) {
 	text, warning, err := l.clean(main.Data)
 	if warning != "" {
 		s.Warnings = append(s.Warnings, warning)
+	}
+	if l.Form != nil && err == nil {
+		text = l.Form.Adapt(text)
 	}
 	s.Files[l.Source] = files.File{Data: text, Executable: main.Executable}
 	return s, err

@@ -18,6 +18,9 @@ func Candidate(source candidate.Source) (*api.Candidate, error) {
 	if err != nil {
 		return nil, err
 	}
+	if source.Whole != nil {
+		main.Data = source.Whole
+	}
 	c := &api.Candidate{Name: report.Valid(source.Path)}
 	if source.Main == source.Path {
 		c.Source = &api.File{Data: main.Data}

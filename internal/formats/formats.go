@@ -6,6 +6,7 @@ import (
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/formats/draft"
 	"github.com/kbench-dev/kbench/internal/formats/gpumode"
+	"github.com/kbench-dev/kbench/internal/formats/sol"
 	"github.com/kbench-dev/kbench/internal/language/builtin"
 	"github.com/kbench-dev/kbench/internal/spec"
 )
@@ -26,6 +27,8 @@ type Loaded struct {
 	Spec *spec.Spec
 	// Draft is nil for a kbench.yaml. Its Sources are the files that a server needs.
 	Draft *draft.Draft
+	// Definition is nil except for a problem of SOL-ExecBench or FlashInfer-Bench.
+	Definition *sol.Problem
 }
 
 // Load reads the SPEC at path. It writes nothing.
@@ -36,6 +39,10 @@ func Load(path string, o Options) (*spec.Spec, error) {
 
 // Open is Load for callers that also need the spec's origin.
 func Open(path string, o Options) (Loaded, error) {
+	path = definitionIn(path)
+	if IsDefinition(path) {
+		return openDefinition(path, o)
+	}
 	if o.Workloads != "" {
 		return Loaded{}, fault.Usage("remove it", "--workloads applies only to a SOL-ExecBench or FlashInfer-Bench definition")
 	}

@@ -49,8 +49,10 @@ func (in *Intake) load(ctx context.Context, j *job, l *loaded) (err error) {
 func (in *Intake) readSpec(j *job, root string) (*spec.Spec, error) {
 	path := filepath.Join(root, j.spec)
 	v := vetting{offer: in.offer, files: j.files, spec: j.spec}
-	if err := v.beforeLoad(j.files[j.spec].Data); err != nil {
-		return nil, err
+	if !formats.IsDefinition(path) { // whose reader keeps to the root, and whose JSON need not be YAML
+		if err := v.beforeLoad(j.files[j.spec].Data); err != nil {
+			return nil, err
+		}
 	}
 	o := formats.Options{Device: j.options.Device, Cases: j.options.Cases, Root: root}
 	if o.Device == "" {

@@ -77,6 +77,7 @@ func (t *text) Add(r Record) error {
 		}
 		b.WriteString("    " + note + "\n")
 	}
+	b.WriteString(solScores(r))
 	for _, warning := range r.Warnings {
 		b.WriteString("    warning: " + Plain(Clip(warning, maxDetail)) + "\n")
 	}

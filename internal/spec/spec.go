@@ -3,6 +3,7 @@
 package spec
 
 import (
+	"github.com/kbench-dev/kbench/internal/candidate"
 	"github.com/kbench-dev/kbench/internal/files"
 	"github.com/kbench-dev/kbench/internal/policy"
 	"github.com/kbench-dev/kbench/internal/problem"
@@ -33,6 +34,8 @@ type Spec struct {
 
 	// ReferenceFiles is nil unless the spec itself holds the reference. Reference is then Path.
 	ReferenceFiles files.Set
+	// Form is nil unless the spec came from a suite that has its own way of writing candidates.
+	Form candidate.Form
 	// Origin is nil unless the spec was made from a problem of another suite.
 	Origin *Origin
 

@@ -94,7 +94,7 @@ func parseSideEffects(n yamlfile.Node) []string {
 func (Torch) CheckTiming(problem.Problem, yamlfile.Map) {}
 
 func (Torch) Layout(s *spec.Spec) candidate.Layout {
-	return candidate.Layout{Source: s.Source, Extensions: []string{path.Ext(s.Source)}}
+	return candidate.Layout{Source: s.Source, Extensions: []string{path.Ext(s.Source)}, Form: s.Form}
 }
 
 func (t Torch) ReadReference(s *spec.Spec) (candidate.Source, error) {

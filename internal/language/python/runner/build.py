@@ -41,6 +41,14 @@ def inspect_source(path: str, entry: str) -> None:
                 )
 
 
+def inspect_solution() -> None:
+    """The main file of a suite's solution only loads another. Package sol says which, as FOLDER/FILE::FUNCTION."""
+    if os.path.exists(".entry_point"):
+        path, _, entry = problem.read(".entry_point").rpartition("::")
+        sys.path.append(os.path.abspath(path.partition("/")[0]))
+        inspect_source(path, entry)
+
+
 # What torch, the CUDA runtime and Triton say where there is no GPU, and what a file that checks for itself might.
 NO_GPU = re.compile(
     r"no NVIDIA driver|not compiled with CUDA|CUDA driver version is insufficient|no CUDA-capable device"
@@ -112,6 +120,7 @@ def main(path: str, output: str) -> None:
     shutil.copytree(".", os.path.join(output, "source"))
     config = json.loads(pathlib.Path(problem.HERE, "config.json").read_text())
     inspect_source(path, problem.candidate_entry(config))
+    inspect_solution()
     sources = problem.sources_in(".", problem.REFERENCE)  # a candidate need not import what the problem file has
     if problem.mentions("cpp_extension", sources):
         interpreter.prepare(sources)
