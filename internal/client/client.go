@@ -30,6 +30,9 @@ const (
 	maxAnswer = 256 << 20
 )
 
+// ErrTooLarge is in the error of a job that was refused for its size.
+var ErrTooLarge = errors.New("the job is too large for the server")
+
 // Config says how to reach a server.
 type Config struct {
 	Address string // unix:PATH, HOST:PORT, or an http or https URL
@@ -176,10 +179,12 @@ func (c *Client) refusal(a answer) error {
 		return fault.Usage("pass it with --token-file or KBENCH_TOKEN", "the server at %s needs a token", c.config.Address)
 	case a.status == http.StatusUnauthorized:
 		return fault.Usage("ask its owner for one", "the server at %s does not know this token", c.config.Address)
+	case a.status == http.StatusRequestEntityTooLarge && readable:
+		return fault.Usage(refused.Hint, "%w: %s", ErrTooLarge, refused.Message)
+	case a.status == http.StatusRequestEntityTooLarge:
+		return fault.Usage("send fewer files, or raise the limit of the proxy in front of it", "%w at %s", ErrTooLarge, c.config.Address)
 	case readable:
 		return refused.Err()
-	case a.status == http.StatusRequestEntityTooLarge:
-		return fault.Usage("send fewer files, or raise the limit of the proxy in front of it", "the job is too large for the server at %s", c.config.Address)
 	}
 	return c.foreign(a)
 }

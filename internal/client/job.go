@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"syscall"
 	"time"
 
@@ -165,9 +166,9 @@ func (c *Client) try(ctx context.Context, method, path string, body []byte) (ans
 	return c.exchange(trying, method, path, body)
 }
 
-// isAway knows the answers of a server that is shutting down, and of a load balancer that has lost one.
+// isAway knows the answers of a server that is shutting down or has waited too long for a body, and of a load balancer that has lost one.
 func isAway(status int) bool {
-	return status == http.StatusServiceUnavailable || status == http.StatusBadGateway || status == http.StatusGatewayTimeout
+	return slices.Contains([]int{http.StatusServiceUnavailable, http.StatusRequestTimeout, http.StatusBadGateway, http.StatusGatewayTimeout}, status)
 }
 
 // wasDropped tells a connection that ended early from one that could not be made.

@@ -127,13 +127,13 @@ func TestRemoteRecordsComeInOrderAndAreResumed(t *testing.T) {
 		records = nil
 		r.must(remote.Evaluate(t.Context(), b, Output{Store: stored, Emit: collect(&records)}))
 		equal(t, "the printed records", candidatesOf(records), b.Names...)
-		equal(t, "the stored records", candidatesOf(read()), b.Names...)
+		equal(t, "the stored records", slices.Sorted(slices.Values(candidatesOf(read()))), b.Names...)
 	}
 	codes, _ := server.seen()
-	equal(t, "the jobs of both runs", codes, "slow", "quick", "huge", "", "")
-	expect(t, records[2], report.BadSource, "over the limit")
+	equal(t, "the jobs of both runs", codes, "slow", "quick", "huge", "", "", "huge", "")
+	expect(t, records[2], report.SandboxFailed, "over the limit")
 	expect(t, records[3], report.BadSource, "no such file")
-	if first := records[0]; first.Spec != "a" || first.Batch == "the server's" || first.Batch != records[3].Batch || records[3].SourceSHA256 != nil {
+	if first := records[0]; first.Spec != "a" || first.Batch == "the server's" || first.Batch != records[3].Batch || records[2].Compiled != nil || records[3].SourceSHA256 != nil {
 		t.Errorf("%+v", records)
 	}
 	conditions, err := os.ReadFile(filepath.Join(out, store.RunFile))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -170,13 +171,13 @@ func (p *remoteProblem) submit(c Candidate) *Evaluation {
 
 // send returns the function that waits for the record.
 func (p *remoteProblem) send(c Candidate, e *Evaluation) func() (report.Record, error) {
-	source, unfit := language.Of(p.spec).Layout(p.spec).Read(c.Path)
+	source, readErr := language.Of(p.spec).Layout(p.spec).Read(c.Path)
 	if earlier, ok := p.storedVerdict(c, source); ok {
 		e.resumed = true
 		return func() (report.Record, error) { return earlier, nil }
 	}
 	p.remote.options.Progress.Status("%ssending %s", c.Position, report.Valid(c.Path))
-	job, unfit, err := p.submitSource(source, unfit)
+	job, unfit, err := p.submitSource(source, readErr)
 	headerWarning := unusedHeader(source, p.files.Headers, p.spec.Source)
 	source.Files = nil
 	return func() (report.Record, error) {
@@ -193,24 +194,25 @@ func (p *remoteProblem) send(c Candidate, e *Evaluation) func() (report.Record, 
 		if unfit != nil {
 			r.SourceSHA256 = sha256Of(source)
 			r.Warn(source.Warnings...)
-			blame.Source(unfit).Conclude(&r)
+			if unfit.Conclude(&r); readErr == nil {
+				r.Compiled = nil
+			}
 		}
 		return r, err
 	}
 }
 
-// submitSource sends an empty file in place of a source that cannot be read, or that the server
-// will not take. That job's record has all that a record says of the spec, and only its cause is wrong.
-func (p *remoteProblem) submitSource(source candidate.Source, readErr error) (job *client.Job, unfit, err error) {
-	var sent *api.Candidate
-	if unfit = readErr; unfit == nil {
-		sent, unfit = client.Candidate(source)
-	}
-	if unfit == nil {
-		if job, err = p.remote.options.Client.Submit(p.abandoned, p.request(p.mode, sent)); !fault.IsUsage(err) {
-			return job, nil, err
-		}
-		unfit = err // unless the empty file is refused too, and so the spec is at fault
+// submitSource sends an empty file in place of a source that cannot be read or sent. That
+// job's record has all that a record says of the spec, and unfit then replaces its verdict.
+func (p *remoteProblem) submitSource(source candidate.Source, readErr error) (job *client.Job, unfit *blame.Setback, err error) {
+	if readErr != nil {
+		unfit = blame.Source(readErr)
+	} else if sent, err := client.Candidate(source); err != nil {
+		unfit = blame.Host(report.StageSource, err) // a run as root would have judged it
+	} else if job, err = p.remote.options.Client.Submit(p.abandoned, p.request(p.mode, sent)); errors.Is(err, client.ErrTooLarge) {
+		unfit = blame.Host(report.StageSource, err) // if the spec alone is too large, so is the next job
+	} else {
+		return job, nil, err
 	}
 	job, err = p.remote.options.Client.Submit(p.abandoned, p.request(p.mode, &api.Candidate{Source: &api.File{}}))
 	return job, unfit, err
