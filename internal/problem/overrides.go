@@ -4,7 +4,7 @@ package problem
 type Overrides struct {
 	// Moved means that --device differs from the spec's device.
 	Moved bool
-	// CUDAOnCPU means that code which asks for "cuda" gets the CPU, in a language that can do that.
+	// CUDAOnCPU means that code which asks for "cuda" gets the CPU, in a language that can do that. A spec can ask for it too.
 	CUDAOnCPU bool
 	// Cases names the timed cases that are left, as in "2-3 of 5". It is "" if all are.
 	Cases string

@@ -81,9 +81,9 @@ func refuseUnsupported(task yamlfile.Map) {
 	if n := task.Get("multi_gpu"); n.Bool(false) {
 		n.Failf("use GPU MODE's own runner for this problem", "kbench cannot judge a problem that needs several GPUs")
 	}
-	if n := task.Get("lang"); n.Text("py") != "py" {
+	if n := task.Get("lang"); n.OneOf("py", "py", "cu") == "cu" {
 		n.Failf("write a spec with `language: cuda`, or use the Python form, in which CUDA goes through load_inline",
-			"kbench reads only GPU MODE's Python form, and not %q", n.Text(""))
+			"kbench reads only GPU MODE's Python form, and not its CUDA form")
 	}
 }
 

@@ -23,6 +23,17 @@ func (t toolbox) Lookup(patterns ...string) string {
 	return filepath.Join(t.dir, patterns[0])
 }
 
+func TestACandidateIsNotBlamedForTheGPUThatAFlagTookAway(t *testing.T) {
+	for _, moved := range []bool{true, false} {
+		s := &spec.Spec{Problem: problem.Problem{Overrides: problem.Overrides{Moved: moved, CUDAOnCPU: true}}}
+		for log, needsGPU := range map[string]bool{"CUDA_HOME environment variable is not set": true, "0 active drivers": true, "IndexError": false} {
+			if err := (Torch{}).MissingTool(s, toolbox{}, log); (err != nil) != (moved && needsGPU) {
+				t.Errorf("moved: %t, %s: got %v", moved, log, err)
+			}
+		}
+	}
+}
+
 func TestALogBlamesTheHostOnlyForAToolThatItLacks(t *testing.T) {
 	s := &spec.Spec{Image: "some-image", Problem: problem.Problem{GPU: true}}
 	const noCUDAHome = "OSError: CUDA_HOME environment variable is not set. Please set it to your CUDA install root."
