@@ -30,6 +30,8 @@ func (d *Draft) Under(s *spec.Spec, cases string) (*Draft, error) {
 	valueOf("device").SetString(spec.CPU)
 	if s.Problem.GPU {
 		valueOf("device").SetString(spec.GPU)
+	} else if s.Problem.Overrides.CUDAOnCPU {
+		*valueOf("cuda_on_cpu") = yaml.Node{Kind: yaml.ScalarNode, Value: "true"}
 	}
 	if cases != "" {
 		firstText, lastText, _ := strings.Cut(cases, "-")

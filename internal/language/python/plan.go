@@ -67,7 +67,7 @@ func (p planner) env(side problem.Side) ([]string, error) {
 		"KMP_AFFINITY=disabled",  // OpenMP's probing of the CPUs fails under older gVisor
 		"KMP_INIT_AT_FORK=false", // or it aborts in a forked child, for want of that probing
 	}
-	if p.spec.Problem.Overrides.CUDAOnCPU {
+	if p.spec.Problem.Overrides.CUDAOnCPU && !p.spec.Problem.GPU {
 		env = append(env, "KBENCH_CUDA_ON_CPU=1")
 	}
 	if !p.spec.Problem.GPU {
@@ -215,7 +215,7 @@ func (p planner) worker(side problem.Side, env []string) language.Worker {
 			language.SlowPatches:          language.SlowPatchesWarning,
 		}
 		if o := p.spec.Problem.Overrides; o.CUDAOnCPU && !o.Moved { // a problem that was moved says so in every record
-			w.Warnings[`the CPU stands in for "cuda"`] = `--device cpu gave it the CPU in place of "cuda"`
+			w.Warnings[`the CPU stands in for "cuda"`] = `it was given the CPU in place of "cuda"`
 		}
 	} else if p.keys.compile {
 		w.KeptDir, w.KeptEnv = compiledDir, []string{"TORCHINDUCTOR_CACHE_DIR=" + compiledDir}

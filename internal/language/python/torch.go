@@ -30,7 +30,7 @@ type Torch struct {
 
 func (Torch) Syntax() spec.Syntax {
 	keys := []string{"precision", "baseline", "oracle", "tolerance", "mode", "weights", "vary_inputs", "side_effects",
-		"entry", "inputs", "args", "destinations", "backward", "check"}
+		"entry", "inputs", "args", "destinations", "backward", "check", "cuda_on_cpu"}
 	return spec.Syntax{Name: "torch", Keys: keys, Devices: []string{spec.CPU, spec.GPU}}
 }
 
@@ -61,6 +61,7 @@ func (t Torch) Parse(s *spec.Spec, root yamlfile.Map) spec.Keys {
 	t.weights = root.Get("weights").OneOf("varied", "varied", "initial")
 	t.varyInputs = root.Get("vary_inputs").Bool(true)
 	t.sideEffects = parseSideEffects(root.Get("side_effects"))
+	s.Problem.Overrides.CUDAOnCPU = root.Get("cuda_on_cpu").Bool(false)
 	t.backward = root.Get("backward").Bool(false)
 	if t.backward {
 		refuse(root.Get("destinations"), "remove one of them", "cannot be used with `backward`, which needs outputs that are returned")

@@ -48,7 +48,10 @@ def result_of(layout: Layout, memory: Memory, call: int, device: torch.device) -
     case = layout.case
     tensors = (slots.tensor(memory, call).to(device) for slots in layout.outputs)
     if case["outputs"]:
-        return structure.rebuild(case["result"], tensors.__next__)
+        result = structure.rebuild(case["result"], tensors.__next__)
+        if case["fields"] and type(result) is tuple:
+            return structure.imitation("Result", tuple(case["fields"]))(*result)
+        return result
     changed = tuple(next(tensors) for _ in case["effects"])
     return changed if len(changed) > 1 else changed[0]
 

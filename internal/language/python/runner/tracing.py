@@ -39,11 +39,15 @@ def estimate(source: str, config: dict[str, Any]) -> int:
 def describe(source: str, config: dict[str, Any]) -> dict[str, Any]:
     if config["device"] != "cpu":
         return trace(source, config, config["device"])
+    sources = problem.sources_in(problem.REFERENCE)
+    has_extension = problem.mentions("cpp_extension", sources)  # which only a build should compile
+    if config["gpu"] and config["function"] and problem.mentions("is_available", sources) and not has_extension:
+        raise RuntimeError("it may fall back on this CPU, at sizes that are meant for a GPU")
     # Many CPUs are very slow in the half precisions.
     is_slow_here = config["gpu"] and config["precision"] not in ("float32", "float64")
     if estimate(source, config) > (SMALL // 64 if is_slow_here else SMALL):
         try:
-            if problem.mentions("cpp_extension", problem.sources_in(problem.REFERENCE)):
+            if has_extension:
                 raise RuntimeError("an extension would follow the null pointers of meta tensors")
             if config["backward"]:
                 raise RuntimeError("only their values tell gradients from rounding errors")

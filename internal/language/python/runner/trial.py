@@ -131,6 +131,7 @@ class Trial:
             "outputs": forms,
             "output_names": [f"output{i}" for i in range(len(forms))] if len(forms) > 1 else ["output"] * len(forms),
             "result": structure.outline(result),
+            "fields": getattr(result, "__match_args__", None),  # as of what torch.topk returns
             "overwritten": overwritten,
             "effects": [i for i in overwritten if not any(is_whole_of(tensor, passed[i]) for tensor in results)],
             "buffers": {name: tensor.numel() for name, tensor in changed.items()},
