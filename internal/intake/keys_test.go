@@ -89,7 +89,7 @@ func collectKeys(schema map[string]any, node any, path []string, found map[strin
 func TestEveryFieldThatReachesTheHostIsKnown(t *testing.T) {
 	for value, known := range map[reflect.Type]string{
 		reflect.TypeFor[api.Options](): "CheckOnly Seed Device Cases Runtime Policy Toolchains",
-		reflect.TypeFor[spec.Spec](): "Path Text Name Language Reference Candidates Source Problem Checker ReferenceFiles " +
+		reflect.TypeFor[spec.Spec](): "Path Text Name Language Reference Candidates Source Problem Checker ReferenceFiles Origin " +
 			"Build ReferenceBuild ReferenceRun Image Setup Toolchains Env Policy Limits",
 	} {
 		for field := range value.Fields() {

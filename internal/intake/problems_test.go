@@ -193,13 +193,16 @@ func TestASpecsOwnFailureIsRememberedForAWhile(t *testing.T) {
 	r.OnSelfTest = func(context.Context, *fake.Task) error {
 		return fake.Finding(problem.Reference, report.SpecRefused, "zeros would pass")
 	}
-	for range 3 {
+	isRefused := func() {
+		t.Helper()
 		if _, err := r.Judge(t.Context(), "ann", request("a", cKeys)); !fault.IsUsage(err) || api.ReasonOf(err) != report.SpecRefused {
 			t.Errorf("got %v", err)
 		}
 	}
+	isRefused()
+	isRefused()
 	equal(t, "tests", r.Did("test"), "reference a")
 	r.problems.now = func() time.Time { return time.Now().Add(2 * failureMemory) }
-	r.refused(request("a", cKeys), "zeros would pass")
+	isRefused()
 	equal(t, "tests", r.Did("test"), "reference a", "reference a")
 }

@@ -20,8 +20,13 @@ type Workspace interface{ Path(part string) string }
 
 // AwaitGate returns once a running task has made problem.GateReached.
 func AwaitGate(ctx context.Context, w Workspace, ended func() bool) error {
+	root, err := rootOf(w)
+	if err != nil {
+		return err
+	}
+	defer root.Close() //nolint:errcheck // it is only a handle of the folder
 	for deadline := time.Now().Add(gatePatience); ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
-		if _, err := os.Lstat(w.Path(problem.GateReached)); err == nil {
+		if _, err := root.Lstat("." + problem.GateReached); err == nil {
 			return nil
 		}
 		if ended() || time.Now().After(deadline) {
@@ -32,4 +37,15 @@ func AwaitGate(ctx context.Context, w Workspace, ended func() bool) error {
 }
 
 // OpenGate lets a task go on, whether or not it has reached its gate yet.
-func OpenGate(w Workspace) error { return os.Mkdir(w.Path(problem.GateOpen), 0o755) }
+func OpenGate(w Workspace) error {
+	root, err := rootOf(w)
+	if err != nil {
+		return err
+	}
+	defer root.Close() //nolint:errcheck // it is only a handle of the folder
+	return root.Mkdir("."+problem.GateOpen, 0o755)
+}
+
+// rootOf keeps the host from following a link that the task has left. A spec's `env` can make a
+// runner do anything before its gate, and a server's specs come from anyone.
+func rootOf(w Workspace) (*os.Root, error) { return os.OpenRoot(w.Path("/")) }
