@@ -130,7 +130,7 @@ func (in *Intake) withAllowance(ctx context.Context, what string) (context.Conte
 }
 
 func (in *Intake) do(ctx context.Context, j *job) (o api.Outcome, err error) {
-	loaded := in.problems.acquire(ctx, j.problemKey(), j.problemBytes(), func(ctx context.Context, l *loaded) error { return in.load(ctx, j, l) })
+	loaded := in.problems.acquire(ctx, j.problemKey(), func(ctx context.Context, l *loaded) error { return in.load(ctx, j, l) })
 	defer in.problems.release(loaded)
 	select {
 	case <-loaded.planned:

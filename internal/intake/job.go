@@ -96,8 +96,6 @@ func (j *job) problemKey() [sha256.Size]byte {
 		j.caller, j.spec, j.files.Hash(), j.mode == api.Build, o.Device, o.Cases, o.Runtime, o.Policy, o.Toolchains))
 }
 
-func (j *job) problemBytes() int64 { return sizeOf(j.files) }
-
 func (in *Intake) evaluate(ctx context.Context, p *run.Problem, j *job) (*report.Record, error) {
 	dir, err := in.folders.write(ctx, j.candidate.files)
 	defer os.RemoveAll(dir)

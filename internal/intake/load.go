@@ -35,6 +35,11 @@ func (in *Intake) load(ctx context.Context, j *job, l *loaded) (err error) {
 	if err != nil {
 		return err
 	}
+	// A suite's reader can make many files of one, such as a tensor for each workload.
+	if err := checkSize(j.spec+": the reference", evalSpec.ReferenceFiles); err != nil {
+		return err
+	}
+	l.bytes = sizeOf(j.files) + sizeOf(evalSpec.ReferenceFiles)
 	sender, err := in.offer.admit(evalSpec, j.options)
 	if err != nil {
 		return err

@@ -36,11 +36,11 @@ type problems struct {
 // loaded is one caller's problem.
 type loaded struct {
 	key   [sha256.Size]byte
-	bytes int64
 	end   context.CancelCauseFunc
 	notes notes
 
 	planned chan struct{} // closed once the fields after it are final
+	bytes   int64         // of its files
 	dir     string
 	names   names
 	problem *run.Problem // nil if there is an err
@@ -53,7 +53,7 @@ type loaded struct {
 }
 
 // acquire returns the problem with that key, which load starts to make if there is none. The caller must release it.
-func (ps *problems) acquire(ctx context.Context, key [sha256.Size]byte, bytes int64, load func(context.Context, *loaded) error) *loaded {
+func (ps *problems) acquire(ctx context.Context, key [sha256.Size]byte, load func(context.Context, *loaded) error) *loaded {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	ps.dropWhere(func(l *loaded) bool { return !l.expires.IsZero() && ps.now().After(l.expires) })
@@ -63,7 +63,7 @@ func (ps *problems) acquire(ctx context.Context, key [sha256.Size]byte, bytes in
 	}
 	// The load belongs to no one job, as others may join it. It is traced with the first.
 	ctx, end := context.WithCancelCause(context.WithoutCancel(ctx))
-	l := &loaded{key: key, bytes: bytes, end: end, planned: make(chan struct{}), users: 1}
+	l := &loaded{key: key, end: end, planned: make(chan struct{}), users: 1}
 	ps.kept = append(ps.kept, l)
 	ps.living.Go(func() { ps.live(ctx, l, load) })
 	return l

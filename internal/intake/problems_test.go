@@ -150,8 +150,9 @@ func TestKeptProblemsAreBoundedInBytesToo(t *testing.T) {
 	ps := &problems{most: 10, now: time.Now, isShortOfMemory: func() bool { return false }}
 	defer ps.close()
 	for i := range byte(3) {
-		l := ps.acquire(t.Context(), [32]byte{i}, maxKeptBytes/2, func(context.Context, *loaded) error { return nil })
-		l.tested = true
+		l := ps.acquire(t.Context(), [32]byte{i}, func(context.Context, *loaded) error { return nil })
+		<-l.planned
+		l.bytes, l.tested = maxKeptBytes/2, true
 		ps.release(l)
 	}
 	if len(ps.kept) != 2 || ps.kept[0].key[0] != 1 {

@@ -38,7 +38,8 @@ type CheckerSpec struct {
 	Folder files.Set        // the spec's, in which it starts
 }
 
-// checker is the task in which that command runs. It can write nothing.
+// checker is the task in which that command runs. It can write nothing. It is frozen between rulings, as it is
+// on the timed CPUs and outlives the lease, so a process that it left running would slow everyone's timings.
 type checker struct {
 	task    *sandbox.Task
 	folder  string
@@ -83,7 +84,24 @@ func startChecker(ctx context.Context, session *sandbox.Session, spec CheckerSpe
 	if c.task, err = session.Start(ctx, task); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(folder))
 	}
+	if err := c.unlessEnded(c.task.Pause()); err != nil {
+		c.close()
+		return nil, err
+	}
 	return c, nil
+}
+
+// unlessEnded drops an error of the freezer if the cgroup went with the task, whose end the next ruling explains.
+func (c *checker) unlessEnded(err error) error {
+	if err == nil {
+		return nil
+	}
+	select {
+	case <-c.task.Done():
+		return nil
+	case <-time.After(time.Second):
+		return err
+	}
 }
 
 func (c *checker) close() {
@@ -92,7 +110,18 @@ func (c *checker) close() {
 	_ = os.RemoveAll(c.folder)
 }
 
-func (c *checker) rule(ctx context.Context) (verifier.Ruling, error) {
+// rule may leave the task running after an error, as the checker must then be closed.
+func (c *checker) rule(ctx context.Context) (ruling verifier.Ruling, err error) {
+	if err := c.unlessEnded(c.task.Resume()); err != nil {
+		return ruling, err
+	}
+	if ruling, err = c.await(ctx); err != nil {
+		return ruling, err
+	}
+	return ruling, c.unlessEnded(c.task.Pause())
+}
+
+func (c *checker) await(ctx context.Context) (verifier.Ruling, error) {
 	go func() { _, _ = c.ask.Write([]byte("\n")) }() // which blocks if the task is gone
 	timeout := time.NewTimer(c.timeout)
 	defer timeout.Stop()
