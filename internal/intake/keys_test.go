@@ -21,6 +21,7 @@ var innerKeys = map[string]string{
 	"args":       "name in out inout scratch scalar shape value fill normal uniform integers tolerance rtol atol matched cap either tighten",
 	"cases":      "name weight fill normal uniform integers tolerance rtol atol matched cap either tighten",
 	"edge_cases": "name weight fill normal uniform integers tolerance rtol atol matched cap either tighten",
+	"entry":      "reference candidate",
 	"tolerance":  "rtol atol matched cap either tighten",
 	"limits":     "setup build run cpus memory pids disk log timeout stack",
 }
@@ -89,7 +90,7 @@ func collectKeys(schema map[string]any, node any, path []string, found map[strin
 func TestEveryFieldThatReachesTheHostIsKnown(t *testing.T) {
 	for value, known := range map[reflect.Type]string{
 		reflect.TypeFor[api.Options](): "CheckOnly Seed Device Cases Runtime Policy Toolchains",
-		reflect.TypeFor[spec.Spec](): "Path Text Name Language Reference Candidates Source Problem Checker ReferenceFiles Origin " +
+		reflect.TypeFor[spec.Spec](): "Path Text Name Language Reference Candidates Source Problem Checker ReferenceFiles Form Origin " +
 			"Build ReferenceBuild ReferenceRun Image Setup Toolchains Env Policy Limits",
 	} {
 		for field := range value.Fields() {

@@ -69,13 +69,16 @@ func TestWhatAReferenceSaysOfItselfIsChecked(t *testing.T) {
 		{`"Model": 0,`, `"Model": 0, "Buffers": {"Type": "float64", "Elements": 2305843009213693952},`, "case 1 has a size"},
 		{`"Model": 0,`, `"Model": 0, "StateBytes": 10000000000,`, "has 9.3GiB of data, and the server allows 8GiB"},
 		{`[[4], [4]]`, `[[2000000000], [2000000000]]`, "has 14.9GiB of data"},
-		{`{`, `{` + strings.Repeat(" ", 4<<20), `left more than a server takes, with 4MiB in "shared/signature.json"`},
+		{`"Cases": [`, `"Cases": [` + strings.Repeat("{}, ", 20_000), "20002 cases and variants"},
+		{`"Args": [`, `"Args": [` + strings.Repeat("{},", 1<<20), "parts, and the limit"},
 	} {
 		leaves = files.Set{"signature.json": {Data: []byte(strings.Replace(fake.Signature, c.from, c.to, 1))}}
 		r.refused(inMode(api.Describe, request(c.to[:min(len(c.to), 100)], torchKeys)), "demo/kbench.yaml: ", c.phrase)
 	}
-	leaves = files.Set{"ballast": {Data: make([]byte, 33<<20)}}
-	r.refused(inMode(api.Describe, request("ballast", torchKeys)), "left more than a server takes")
+	for name, size := range map[string]int{"ballast": 33 << 20, "shrunk.json": 1 << 20} {
+		leaves = files.Set{name: {Data: make([]byte, size)}}
+		r.refused(inMode(api.Describe, request(name, torchKeys)), "left more than a server takes")
+	}
 	if len(r.Did("test")) > 0 {
 		t.Errorf("these were started: %q", r.Did("test"))
 	}
@@ -88,7 +91,7 @@ func TestASpecsDataIsBoundedByTheOwnersMemory(t *testing.T) {
 }
 
 func TestNoJobKeepsALaneWithoutBound(t *testing.T) {
-	r := newRig(t, func(o *Options) { o.MaxLease = 500 * time.Millisecond })
+	r := newRig(t)
 	r.OnSelfTest = func(ctx context.Context, reference *fake.Task) error {
 		if reference.Code() == "reference endless test" {
 			<-ctx.Done()
@@ -101,6 +104,8 @@ func TestNoJobKeepsALaneWithoutBound(t *testing.T) {
 		}
 		return fake.Faster(), context.Cause(ctx)
 	}
-	r.refused(request("endless test", cKeys), "the test of the spec had the timed hardware for 500ms")
-	r.refused(request("endless rounds", cKeys), "this job had the timed hardware for 500ms", "--max-lease")
+	r.judge("ann", inMode(api.Describe, request("endless rounds", cKeys))) // its test must not depend on this host's speed
+	r.maxLease = 50 * time.Millisecond
+	r.refused(request("endless test", cKeys), "the test of the spec had the timed hardware for 50ms")
+	r.refused(request("endless rounds", cKeys), "this job had the timed hardware for 50ms", "--max-lease")
 }

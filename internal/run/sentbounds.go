@@ -21,10 +21,10 @@ import (
 const (
 	maxSentProduct = 128 << 20 // its library, which passes through the host's memory
 	maxSentShared  = 32 << 20  // what it shares with the workers, beyond a copy of its sources
-	maxSentReport  = 4 << 20   // each JSON file at the top of that, which the host parses
+	maxSentReport  = 16 << 20  // each JSON file at the top of that, which the host may parse
+	maxSentShrunk  = 256 << 10 // the one of those that goes into every record
 
-	maxResolvedCases = 16 * spec.MaxCases // with their variants
-	maxResolvedName  = 4 << 10
+	maxSentName = 4 << 10 // of an argument or a case
 )
 
 // distrustPlan keeps what a sender's reference says of itself from reaching the host unchecked.
@@ -89,8 +89,16 @@ func (p *Problem) checkSentFiles(walk func(files.Visit) error, sharedDir string)
 		if isShared {
 			room -= f.Size
 		}
-		isReport := isShared && !strings.Contains(name, "/") && strings.HasSuffix(name, ".json")
-		if room < 0 || isReport && f.Size > maxSentReport || f.Name == p.plan.Recipes[problem.Reference].Product && f.Size > maxSentProduct {
+		most := f.Size
+		switch {
+		case isShared && name == shrunkFile:
+			most = maxSentShrunk
+		case isShared && !strings.Contains(name, "/") && strings.HasSuffix(name, ".json"):
+			most = maxSentReport
+		case f.Name == p.plan.Recipes[problem.Reference].Product:
+			most = maxSentProduct
+		}
+		if room < 0 || f.Size > most {
 			return fault.Usage("make the reference smaller, or run kbench as root without a server",
 				"the reference's build left more than a server takes, with %s in %.200q", policy.Size(f.Size), f.Name)
 		}
@@ -102,14 +110,14 @@ func (p *Problem) checkSentFiles(walk func(files.Visit) error, sharedDir string)
 // the sizes of arenas and the limits of tasks are worked out from them.
 func checkResolved(p, asWritten problem.Problem) error {
 	isOdd := func(a problem.Arg) bool {
-		return !slices.Contains(tensor.Types, a.Type) || !a.IsInput() && !a.IsOutput() || a.Stream || len(a.Name) > maxResolvedName
+		return !slices.Contains(tensor.Types, a.Type) || !a.IsInput() && !a.IsOutput() || a.Stream || len(a.Name) > maxSentName
 	}
 	switch {
 	case len(p.Args) == 0 || slices.ContainsFunc(p.Args, isOdd):
 		return errors.New("its arguments are missing, or not all arrays of a known type")
-	case len(p.Cases) < len(asWritten.Cases) || len(p.Cases) > maxResolvedCases:
+	case len(p.Cases) < len(asWritten.Cases):
 		return fmt.Errorf("it has %d cases, and the spec has %d", len(p.Cases), len(asWritten.Cases))
-	case slices.ContainsFunc(p.Warnings, func(warning string) bool { return len(warning) > 16*maxResolvedName }):
+	case slices.ContainsFunc(p.Warnings, func(warning string) bool { return len(warning) > 16*maxSentName }):
 		return errors.New("a warning is too long")
 	}
 	const mostState = 64 * spec.MaxArrayBytes // far from an overflow; checkData has the real limit
@@ -118,8 +126,8 @@ func checkResolved(p, asWritten problem.Problem) error {
 	}
 	for i, c := range p.Cases {
 		oddBuffers := c.Buffers != nil && (c.Buffers.Elements < 0 || c.Buffers.Elements > mostState ||
-			!slices.Contains(tensor.Types, c.Buffers.Type) || len(c.Buffers.Name) > maxResolvedName)
-		if oddBuffers || c.StateBytes < 0 || c.StateBytes > mostState || len(c.Variant) > maxResolvedName || slices.ContainsFunc(c.Bindings, isOddArray) {
+			!slices.Contains(tensor.Types, c.Buffers.Type) || len(c.Buffers.Name) > maxSentName)
+		if oddBuffers || c.StateBytes < 0 || c.StateBytes > mostState || len(c.Variant) > maxSentName || slices.ContainsFunc(c.Bindings, isOddArray) {
 			return fmt.Errorf("case %d has a size or a name that is out of range", i+1)
 		}
 	}
@@ -132,6 +140,9 @@ func (s *Sender) checkData(p problem.Problem) error {
 		return fmt.Errorf("window_data is %s, and the server allows %s", size, s.MaxData)
 	}
 	for _, c := range p.Cases {
+		if len(c.Name) > 2*maxSentName { // each of its variants repeats it
+			return fmt.Errorf("the case that starts with %.60q needs a shorter `name`", c.Name)
+		}
 		size := policy.Size(c.StateBytes)
 		if c.Buffers != nil {
 			size = max(size, policy.Size(c.Buffers.Elements*c.Buffers.Type.Size()))
