@@ -47,6 +47,8 @@ signal, interrupts them.`,
 	f.String("out", "", "keep jobs and records in `dir`, where they survive a restart")
 	f.Int("max-queued", jobserver.DefaultQueued, "unfinished jobs of one caller")
 	f.Int("max-running", 0, "jobs being built or timed at once (default: two per CPU, from 8 to 64)")
+	f.Int("max-problems", intake.DefaultMaxProblems, "problems that stay loaded while no job uses them")
+	f.Duration("max-lease", intake.DefaultMaxLease, "how long one job may have the timed CPUs, or a GPU, to itself")
 	f.Duration("drain", 10*time.Minute, "how long the accepted jobs get after SIGTERM")
 	f.Lookup("policy").Usage = "a built-in policy or a file, which sets the highest limits (default: \"default\")"
 	choices(cmd, "device", "cpu", "gpu")
@@ -65,7 +67,7 @@ func serve(s settings, o run.Options, _ []string) (err error) {
 		return err
 	}
 	o.OutDir = queueOptions.Out
-	judge, err := intake.Open(intake.Options{Run: o, Images: s.GetStringSlice("image"), Device: s.GetString("device")})
+	judge, err := openIntake(s, o)
 	if err != nil {
 		return err
 	}
@@ -101,6 +103,20 @@ func serve(s settings, o run.Options, _ []string) (err error) {
 	case <-ctx.Done():
 		return drain(ctx, site, queue, s.GetDuration("drain"), queueOptions.Out != "", o.Progress)
 	}
+}
+
+func openIntake(s settings, o run.Options) (*intake.Intake, error) {
+	offered := intake.Options{
+		Run: o, Images: s.GetStringSlice("image"), Device: s.GetString("device"),
+		MaxProblems: s.GetInt("max-problems"), MaxLease: s.GetDuration("max-lease"),
+	}
+	switch {
+	case offered.MaxProblems < 1 || offered.MaxProblems > 4096:
+		return nil, fault.Usage("use 1 to 4096", "--max-problems %q is out of range", s.GetString("max-problems"))
+	case offered.MaxLease <= 0:
+		return nil, fault.Usage("write a time such as 90s or 10m", "--max-lease %q is not a positive time", s.GetString("max-lease"))
+	}
+	return intake.Open(offered)
 }
 
 func readQueueOptions(s settings, warn func(string, ...any)) (jobserver.Options, error) {

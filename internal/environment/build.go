@@ -74,8 +74,9 @@ func (s *Scope) buildIn(ctx context.Context, task sandbox.TaskSpec, b Build) (no
 	return s.runOnline(ctx, task, "build", s.terms.Policy.Network.Build)
 }
 
+// writeSources trusts nothing in the workspace, as a spare's task has run there under the spec's `env`.
 func writeSources(workspace *sandbox.Workspace, sources files.Set) error {
-	err := sources.Write(workspace.Path(problem.WorkDir), policy.Build.UID())
+	err := sources.WriteInside(workspace.Dir, "."+problem.WorkDir, policy.Build.UID())
 	if errors.Is(err, syscall.ENOSPC) {
 		return ErrSourcesTooLarge
 	}

@@ -26,7 +26,7 @@ func withFilesBeside(s *spec.Spec, reference candidate.Source) (candidate.Source
 		return reference, nil
 	}
 	n := neighbours{
-		dir: filepath.Dir(reference.Path), found: reference.Files,
+		dir: filepath.Dir(reference.Path), found: reference.Files, tried: map[string]bool{},
 		reader: &files.Reader{MaxBytes: candidate.MaxBytes, MaxEntries: candidate.MaxFiles, Skip: isNoPartOfAPackage},
 	}
 	n.candidates, _ = os.Stat(s.Candidates) // there may be none
@@ -47,10 +47,15 @@ type neighbours struct {
 	candidates os.FileInfo
 	reader     *files.Reader
 	found      files.Set
+	tried      map[string]bool // modules, so that the work grows with the source and not with its square
 }
 
 func (n neighbours) addNamedIn(source []byte) error {
 	for _, module := range importedBy(source) {
+		if n.tried[module] {
+			continue
+		}
+		n.tried[module] = true
 		if err := n.addFile(module + ".py"); err != nil {
 			return err
 		}

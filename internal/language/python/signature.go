@@ -1,6 +1,7 @@
 package python
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -15,6 +16,12 @@ import (
 const (
 	signatureFile   = "signature.json" // what it found out about the reference
 	undescribedFile = "undescribed.py" // the source of a reference that seems to need a GPU
+)
+
+// The reference runs in the task that writes its signature. These bound the memory that reading one takes.
+const (
+	maxObjects = 1 << 20
+	maxCases   = 16 * spec.MaxCases
 )
 
 // signature lists the spec's cases in order, and then their variants.
@@ -34,12 +41,18 @@ type signature struct {
 
 // resolve returns p with the arguments, sizes and variants of a signature.
 func resolve(p problem.Problem, text []byte) (problem.Problem, error) {
+	if n := bytes.Count(text, []byte("{")); n > maxObjects {
+		return p, fmt.Errorf("its description has %d parts, and the limit is %d", n, maxObjects)
+	}
 	var found signature
 	if err := json.Unmarshal(text, &found); err != nil {
 		return p, err
 	}
 	if len(found.Args) > spec.MaxArgs {
 		return p, fmt.Errorf("%d inputs and outputs are more than the limit of %d", len(found.Args), spec.MaxArgs)
+	}
+	if len(found.Cases) > maxCases {
+		return p, fmt.Errorf("%d cases and variants are more than the limit of %d", len(found.Cases), maxCases)
 	}
 	var cases []problem.Case
 	for i, described := range found.Cases {
