@@ -32,7 +32,7 @@ class Problem:
         top, paths = Path(spec).parent, [Path(spec)]
         for name in names:
             if os.path.isabs(name) or ".." in Path(name).parts:
-                raise RequestError(f"{name!r} lies outside the spec's folder", "give Problem(files, spec) the files yourself")
+                raise RequestError(f"{name!r} lies outside the spec's folder", "use Problem(files, spec)")
             paths += _files_in(top / name) if (top / name).is_dir() else [top / name]
         named = {path.relative_to(top).as_posix(): path for path in paths}
         executables = frozenset(name for name, path in named.items() if path.stat().st_mode & 0o111)
