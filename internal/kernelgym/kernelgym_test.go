@@ -32,6 +32,7 @@ type gym struct {
 	judged  atomic.Int64
 	outages atomic.Int64 // the tries that are still to fail
 	hold    chan struct{}
+	noTorch bool
 }
 
 func newGym(t *testing.T) *gym {
@@ -47,11 +48,18 @@ func newGym(t *testing.T) *gym {
 }
 
 func (g *gym) Judge(_ context.Context, _ string, request api.Request) (api.Outcome, error) {
-	g.judged.Add(1)
+	reason := report.Reason(request.Candidate.Source.Data)
+	if string(reason) == *canary.Kernel {
+		reason = report.Correct
+	} else {
+		g.judged.Add(1)
+	}
+	if g.noTorch {
+		reason = report.ReferenceFailed
+	}
 	if g.hold != nil {
 		<-g.hold
 	}
-	reason := report.Reason(request.Candidate.Source.Data)
 	switch {
 	case g.outages.Add(-1) >= 0:
 		return api.Outcome{}, fault.Host("", "containerd is gone")
@@ -153,6 +161,14 @@ func TestAHostsFaultIsRetriedAndNeverBecomesAStatus(t *testing.T) {
 
 	g.call(http.MethodPut, "/v1/jobs/native?wait=60", object{"files": object{}, "candidate": object{"source": "disturbed"}})
 	g.expectJudged(1)
+}
+
+func TestAHostOnWhichEveryReferenceFailsGivesNoStatus(t *testing.T) {
+	g := newGym(t)
+	g.noTorch = true
+	g.expect(taskOf("a", "faster", nil), http.StatusServiceUnavailable, object{"message": "the server cannot judge even a trivial torch problem: the message"})
+	g.noTorch = false
+	g.expect(taskOf("a", "faster", nil), http.StatusOK, object{"speedup": 1.5})
 }
 
 func TestARepeatedID(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kbench-dev/kbench/internal/api"
+	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/server"
 )
 
@@ -20,9 +21,12 @@ type retrying struct {
 }
 
 func (j retrying) Judge(ctx context.Context, caller string, r api.Request) (api.Outcome, error) {
-	outcome, err := j.judge.Judge(ctx, caller, r)
+	if r.Spec != specName {
+		return j.judge.Judge(ctx, caller, r)
+	}
+	outcome, err := j.try(ctx, caller, r)
 	for _, pause := range j.pauses {
-		if r.Spec != specName || hostFault(outcome, err) == nil {
+		if hostFault(outcome, err) == nil {
 			break
 		}
 		select {
@@ -30,7 +34,19 @@ func (j retrying) Judge(ctx context.Context, caller string, r api.Request) (api.
 			return outcome, err
 		case <-time.After(pause):
 		}
-		outcome, err = j.judge.Judge(ctx, caller, r)
+		outcome, err = j.try(ctx, caller, r)
+	}
+	return outcome, err
+}
+
+// try blames a task's reference only on a host that is seen to work.
+func (j retrying) try(ctx context.Context, caller string, r api.Request) (api.Outcome, error) {
+	outcome, err := j.judge.Judge(ctx, caller, r)
+	hasNoVerdict := err != nil || outcome.Record != nil && outcome.Record.Verdict == report.Error
+	if hasNoVerdict && hostFault(outcome, err) == nil {
+		if err := checkHost(ctx, j.judge, caller); err != nil {
+			return api.Outcome{}, err
+		}
 	}
 	return outcome, err
 }
