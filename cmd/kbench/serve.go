@@ -17,9 +17,12 @@ import (
 	"github.com/kbench-dev/kbench/internal/daemon"
 	"github.com/kbench-dev/kbench/internal/fault"
 	"github.com/kbench-dev/kbench/internal/intake"
+	"github.com/kbench-dev/kbench/internal/kernelgym"
+	"github.com/kbench-dev/kbench/internal/lease"
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/internal/run"
 	jobserver "github.com/kbench-dev/kbench/internal/server"
+	"github.com/kbench-dev/kbench/internal/telemetry"
 )
 
 func newServe() *cobra.Command {
@@ -66,6 +69,11 @@ func serve(s settings, o run.Options, _ []string) (err error) {
 	if err != nil {
 		return err
 	}
+	flushTraces, err := telemetry.Start(ctx, telemetry.Options{Version: o.Version, Leases: lease.Host, Warn: warn})
+	if err != nil {
+		return err
+	}
+	defer flushTraces()
 	o.OutDir = queueOptions.Out
 	judge, err := openIntake(s, o)
 	if err != nil {
@@ -80,13 +88,16 @@ func serve(s settings, o run.Options, _ []string) (err error) {
 	if err != nil {
 		return err
 	}
-	queue, err := jobserver.OpenQueue(judge, queueOptions)
+	queue, err := jobserver.OpenQueue(kernelgym.Retrying(judge), queueOptions)
 	if err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(queue.Close(), err) }()
 	site := jobserver.New(queue, doors.access)
 	defer site.Stop()
+	if err := mountKernelGYM(site, queue, o); err != nil {
+		return err
+	}
 
 	failed := make(chan error, len(listeners))
 	for _, listener := range listeners {

@@ -33,6 +33,8 @@ type signature struct {
 		StateBytes int
 		Shapes     [][]int
 		Buffers    *problem.Buffers
+		// The decoder ignores case, so without this it would take the runner's own key for Buffers.
+		RunnersBuffers json.RawMessage `json:"buffers"`
 		// Noise bounds the gradients that are nothing but rounding errors, by name.
 		Noise map[string]float64
 	}

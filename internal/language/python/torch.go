@@ -94,8 +94,12 @@ func parseSideEffects(n yamlfile.Node) []string {
 // CheckTiming refuses nothing: torch runs on either device, at either level.
 func (Torch) CheckTiming(problem.Problem, yamlfile.Map) {}
 
-func (Torch) Layout(s *spec.Spec) candidate.Layout {
-	return candidate.Layout{Source: s.Source, Extensions: []string{path.Ext(s.Source)}, Form: s.Form}
+func (t Torch) Layout(s *spec.Spec) candidate.Layout {
+	entry := "ModelNew"
+	if t.function != nil {
+		entry = t.function.Candidate
+	}
+	return candidate.Layout{Source: s.Source, Extensions: []string{path.Ext(s.Source)}, Entry: entry, Form: s.Form}
 }
 
 func (t Torch) ReadReference(s *spec.Spec) (candidate.Source, error) {
