@@ -33,6 +33,8 @@ const (
 // Sandbox is where builds run.
 type Sandbox interface {
 	RunBuild(context.Context, environment.Build) (problem.Outcome, *sandbox.Workspace, error)
+	// ExpectBuild has tasks kept ready for builds like this one.
+	ExpectBuild(environment.Build)
 	// NewScratch makes a directory on disk.
 	NewScratch() (string, error)
 	// Prerequisites returns the folder of the stored ones.
@@ -114,6 +116,13 @@ func (b *Builder) Build(ctx context.Context, side problem.Side, source candidate
 	b.running.RLock()
 	defer b.running.RUnlock()
 	return b.findOrRun(ctx, b.newJob(side, source))
+}
+
+// Expect has tasks kept ready for the builds of sources like this one.
+func (b *Builder) Expect(side problem.Side, source candidate.Source) {
+	j := b.newJob(side, source)
+	j.task.CPUs = make([]int, min(j.task.Limits.CPUs, b.config.Leases.UntimedCPUs())) // only their number counts
+	b.config.Sandbox.ExpectBuild(b.withPrerequisites(j, b.mayAsk(j.recipe)))
 }
 
 // BuildAlone is Build with none of the spec's other builds beside it, for when the host had no room for them all.

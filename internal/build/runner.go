@@ -39,13 +39,14 @@ func (r *Runners) of(key string) *runner {
 }
 
 // BuildRunner makes one attempt at the plan's Runner, and returns its files, which must not be changed.
-// The task gets no reference and no candidate, so its result can serve any.
-func (b *Builder) BuildRunner(ctx context.Context, shared *Runners) (files.Set, *blame.Setback) {
+// The task gets no reference and no candidate, so its result can serve anyone. toolchain
+// is therefore the Config's without what keeps one sender's builds from another's.
+func (b *Builder) BuildRunner(ctx context.Context, toolchain string, shared *Runners) (files.Set, *blame.Setback) {
 	terms, recipe := b.config.Terms, *b.config.Plan.Runner
 	task := environment.Build{
 		Args: recipe.Command(nil), Env: recipe.Env, Limits: terms.Base.Build, Support: recipe.Support, SupportDir: language.SupportDir, IsRare: true,
 	}
-	key := cache.Key(cache.Format, task.Args, task.Env, recipe.Support.Hash(), recipe.Machine, b.config.Toolchain, terms.Request.Vars, task.Limits)
+	key := cache.Key(cache.Format, task.Args, task.Env, recipe.Support.Hash(), recipe.Machine, toolchain, terms.Request.Vars, task.Limits)
 	r := shared.of(key)
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -38,14 +38,13 @@ var ErrSourcesTooLarge = errors.New("the sources do not fit")
 
 // RunBuild runs b to its end. Unless there is an error, the caller must Close the workspace.
 func (s *Scope) RunBuild(ctx context.Context, b Build) (outcome problem.Outcome, workspace *sandbox.Workspace, err error) {
-	task, err := s.Task(policy.Build, b.Limits, b.CPUs, b.Private...)
+	task, err := s.buildTask(b)
 	if err != nil {
 		return outcome, nil, err
 	}
-	task.Args, task.Mounts, task.Env = b.Args, b.Mounts, slices.Concat(b.Env, task.Env)
 	if taken := s.takeSpare(b, task); taken != nil {
 		workspace = taken.workspace
-		outcome, err = taken.run(ctx, b)
+		outcome, err = taken.run(ctx, b, s.terms.Request.Vars)
 		s.host.spares.Discard(taken.removeTask)
 	} else {
 		if workspace, err = s.host.session.NewWorkspace(policy.Build, b.Limits.Disk); err != nil {
@@ -59,6 +58,13 @@ func (s *Scope) RunBuild(ctx context.Context, b Build) (outcome problem.Outcome,
 		return outcome, nil, err
 	}
 	return outcome, workspace, nil
+}
+
+// buildTask leaves out the workspace and the support files.
+func (s *Scope) buildTask(b Build) (sandbox.TaskSpec, error) {
+	task, err := s.Task(policy.Build, b.Limits, b.CPUs, b.Private...)
+	task.Args, task.Mounts, task.Env = b.Args, b.Mounts, slices.Concat(b.Env, task.Env)
+	return task, err
 }
 
 func (s *Scope) buildIn(ctx context.Context, task sandbox.TaskSpec, b Build) (none problem.Outcome, err error) {

@@ -27,14 +27,31 @@ type spareBuild struct {
 	gated     bool
 }
 
-// takeSpare returns nil if none suits b, whose task is described apart from its workspace and its support files.
+// ExpectBuild has tasks kept ready for builds like b, if the host keeps spares.
+func (s *Scope) ExpectBuild(b Build) {
+	if task, err := s.buildTask(b); err == nil && s.hasSpares(b) {
+		s.host.spares.Expect(s.kindOf(b, task))
+	}
+}
+
+// takeSpare returns nil if none suits b.
 func (s *Scope) takeSpare(b Build, task sandbox.TaskSpec) *spareBuild {
-	if len(s.terms.Policy.Network.Build) > 0 || b.IsRare { // a proxy serves one task, from its start
+	if !s.hasSpares(b) {
 		return nil
 	}
+	taken, _ := s.host.spares.Take(s.kindOf(b, task)).(*spareBuild)
+	return taken
+}
+
+func (s *Scope) hasSpares(b Build) bool {
+	return !b.IsRare && len(s.terms.Policy.Network.Build) == 0 // a proxy serves one task, from its start
+}
+
+func (s *Scope) kindOf(b Build, task sandbox.TaskSpec) spare.Kind {
 	kind := spare.Kind{Count: 2, CPUs: len(b.CPUs), OncePerSpec: b.OfReference}
 	if b.Early == nil {
-		task.Args = []string{"/bin/sh", path.Join(b.SupportDir, commandFile)}
+		// The command and the recipe's variables come later, so that the spare suits more builds.
+		task.Args, task.Env = []string{"/bin/sh", path.Join(b.SupportDir, commandFile)}, s.terms.Request.Vars
 	} else {
 		task.Env = append(slices.Clip(task.Env), problem.GateVariable)
 		kind.Count, kind.Large = 1, true
@@ -50,8 +67,7 @@ func (s *Scope) takeSpare(b Build, task sandbox.TaskSpec) *spareBuild {
 		}
 		return made, nil
 	}
-	taken, _ := s.host.spares.Take(kind).(*spareBuild)
-	return taken
+	return kind
 }
 
 func (sb *spareBuild) create(ctx context.Context, session *sandbox.Session, task sandbox.TaskSpec, early files.Set, supportDir string) (err error) {
@@ -96,7 +112,7 @@ func (sb *spareBuild) removeTask() {
 }
 
 // run gives the spare its work, and returns once nothing runs in it any more.
-func (sb *spareBuild) run(ctx context.Context, b Build) (none problem.Outcome, err error) {
+func (sb *spareBuild) run(ctx context.Context, b Build, vars []string) (none problem.Outcome, err error) {
 	defer sb.task.Stop()
 	if err := writeSources(sb.workspace, b.Sources); err != nil {
 		return none, err
@@ -110,7 +126,7 @@ func (sb *spareBuild) run(ctx context.Context, b Build) (none problem.Outcome, e
 	if sb.gated {
 		err = spare.OpenGate(sb.workspace)
 	} else {
-		rest[commandFile] = files.File{Data: []byte(execLine(b.Args))}
+		rest[commandFile] = files.File{Data: []byte(script(b, vars))}
 	}
 	if err := errors.Join(err, rest.Write(sb.support, 0), sb.task.Adopt(b.Limits)); err != nil {
 		return none, err
@@ -121,11 +137,20 @@ func (sb *spareBuild) run(ctx context.Context, b Build) (none problem.Outcome, e
 	return sb.task.Finish(ctx)
 }
 
-// execLine has a shell replace itself with a command.
-func execLine(args []string) string {
-	line := "exec"
-	for _, arg := range args {
-		line += " '" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+// script has a shell replace itself with a build's command. The spec's vars are set already, and override the recipe's.
+func script(b Build, vars []string) string {
+	var text strings.Builder
+	for _, entry := range b.Env {
+		name, _, _ := strings.Cut(entry, "=")
+		if !slices.ContainsFunc(vars, func(own string) bool { return strings.HasPrefix(own, name+"=") }) {
+			text.WriteString("export " + quote(entry) + "\n")
+		}
 	}
-	return line + "\n"
+	text.WriteString("exec")
+	for _, arg := range b.Args {
+		text.WriteString(" " + quote(arg))
+	}
+	return text.String() + "\n"
 }
+
+func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }

@@ -78,8 +78,11 @@ func open(o Options, openService func(run.Options) (*run.Service, error)) (*Inta
 
 // Start does now what the first request would, so that a host on which nothing can be judged says so at once.
 func (in *Intake) Start(ctx context.Context) error {
-	_, err := in.folders.top(ctx)
-	return err
+	if _, err := in.folders.top(ctx); err != nil {
+		return err
+	}
+	go in.anticipateTorch() // Close waits for it, or keeps it from starting
+	return nil
 }
 
 var errClosed = fault.Host("send it again later", "the server stopped before this job had its outcome")

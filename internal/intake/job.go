@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/kbench-dev/kbench/internal/api"
 	"github.com/kbench-dev/kbench/internal/fault"
@@ -20,6 +21,7 @@ import (
 
 // job is a request whose form has been checked. Its spec has not been read yet.
 type job struct {
+	arrived   time.Time
 	caller    string
 	mode      api.Mode
 	spec      string // a name in files
@@ -40,7 +42,7 @@ type sentCandidate struct {
 const candidateEntry = "candidate"
 
 func newJob(caller string, r api.Request) (j *job, err error) {
-	j = &job{caller: caller, mode: cmp.Or(r.Mode, api.Evaluate), spec: cmp.Or(r.Spec, spec.FileName), options: r.Options}
+	j = &job{caller: caller, mode: cmp.Or(r.Mode, api.Evaluate), spec: cmp.Or(r.Spec, spec.FileName), options: r.Options, arrived: time.Now()}
 	if !slices.Contains([]api.Mode{api.Evaluate, api.Build, api.Check, api.Describe}, j.mode) {
 		return nil, fault.Usage("use evaluate, build, check or describe", "unknown mode %.40q", j.mode)
 	}
@@ -104,7 +106,7 @@ func (in *Intake) evaluate(ctx context.Context, p *run.Problem, j *job) (*report
 	}
 	path := filepath.Join(dir, candidateEntry)
 	j.names.add(rename{path, j.candidate.name})
-	c := run.Candidate{Path: path, Shown: j.candidate.name, Seed: j.seed, CheckOnly: j.options.CheckOnly && j.mode == api.Evaluate}
+	c := run.Candidate{Path: path, Arrived: j.arrived, Shown: j.candidate.name, Seed: j.seed, CheckOnly: j.options.CheckOnly && j.mode == api.Evaluate}
 	record, err := p.Submit(ctx, c).Wait()
 	return &record, err
 }

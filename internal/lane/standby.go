@@ -106,9 +106,16 @@ func (b *Bench) startsOnce(side problem.Side) bool {
 	return side == problem.Reference && b.lane.device.keepsReference()
 }
 
-// takeSpare looks for none that could serve this bench alone, or a control alone.
+// hasSpares is false for a worker that could serve this bench alone, or a control alone.
+func (b *Bench) hasSpares(side problem.Side, e *Entrant) bool {
+	if side == problem.Reference {
+		return b.kept == nil
+	}
+	return !e.isControl
+}
+
 func (b *Bench) takeSpare(side problem.Side, e *Entrant, pat pattern) (spareWorker, bool) {
-	if side == problem.Reference && b.kept != nil || side == problem.Candidate && e.isControl {
+	if !b.hasSpares(side, e) {
 		return spareWorker{}, false
 	}
 	taken, ok := b.target.pool.spares.Take(b.kindOf(side, pat)).(spareWorker)
@@ -123,11 +130,12 @@ func (b *Bench) kindOf(side problem.Side, pat pattern) spare.Kind {
 	return b.target.pool.kindOf(pat, count, b.startsOnce(side))
 }
 
-// ExpectCandidates has their workers kept ready even before the first arrives, if the pool keeps spares. It needs SetRunner.
-func (t *Target) ExpectCandidates() {
+// Expect has a side's workers kept ready even before the first is needed, if the pool keeps spares. It needs SetRunner.
+func (t *Target) Expect(side problem.Side) {
+	like := &Entrant{Source: t.config.Reference}
 	for _, b := range t.benches {
-		if pat, err := b.patternOf(problem.Candidate, &Entrant{Source: t.config.Reference}, b.lane.timed.Workers); err == nil {
-			t.pool.spares.Expect(b.kindOf(problem.Candidate, pat))
+		if pat, err := b.patternOf(side, like, b.lane.timed.Workers); err == nil && b.hasSpares(side, like) {
+			t.pool.spares.Expect(b.kindOf(side, pat))
 		}
 	}
 }

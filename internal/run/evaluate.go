@@ -24,6 +24,7 @@ type Candidate struct {
 	Position string        // starts its progress lines, as in "[3/10] "
 	Seed     *problem.Seed // nil draws a secret one
 	Earlier  *store.Store  // if it has a keep or a reject for this source, that stands; may be nil
+	Arrived  time.Time     // where its stages start; zero for now
 	// CheckOnly leaves out the timing, so that any correct candidate is kept.
 	CheckOnly bool
 }
@@ -45,7 +46,7 @@ func (e *Evaluation) Wait() (report.Record, error) {
 // Submit returns once the candidate's build can start. So candidates get their turns in
 // the order submitted, and only a few at a time are without a verdict.
 func (p *Problem) Submit(ctx context.Context, c Candidate) *Evaluation {
-	submitted := time.Now()
+	arrived := cmp.Or(c.Arrived, time.Now())
 	ctx, cancel := context.WithCancelCause(ctx)
 	unlink := context.AfterFunc(p.abandoned, func() { cancel(context.Cause(p.abandoned)) })
 	e, at := &Evaluation{done: make(chan struct{})}, p.service.schedule.join(p)
@@ -67,7 +68,7 @@ func (p *Problem) Submit(ctx context.Context, c Candidate) *Evaluation {
 		case <-ctx.Done():
 		}
 		if !e.resumed {
-			closeStages(&e.record.Stages, time.Since(submitted), queued)
+			closeStages(&e.record.Stages, time.Since(arrived), queued)
 		}
 		// After a cancellation, the record may show that instead of the candidate.
 		e.err = cmp.Or(context.Cause(p.abandoned), context.Cause(ctx))

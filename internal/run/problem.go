@@ -111,18 +111,24 @@ func (s *Service) prepareFor(ctx context.Context, sender *Sender, evalSpec *spec
 
 func (p *Problem) start(ctx context.Context) error {
 	if p.target != nil {
-		err := p.target.Open(lane.Config{
-			Sandbox: p.scope.workers, Workers: p.plan.Workers, Source: p.spec.Source, Reference: p.reference,
-			Checker: p.spec.Checker.Command, CheckerImage: p.spec.Checker.Image,
-		})
-		if err != nil {
-			p.target.Close()
+		if err := p.openTarget(); err != nil {
 			return err
 		}
 	}
 	p.abandoned, p.abandon = context.WithCancelCause(ctx)
 	p.startTest()
 	return nil
+}
+
+func (p *Problem) openTarget() error {
+	err := p.target.Open(lane.Config{
+		Sandbox: p.scope.workers, Workers: p.plan.Workers, Source: p.spec.Source, Reference: p.reference,
+		Checker: p.spec.Checker.Command, CheckerImage: p.spec.Checker.Image,
+	})
+	if err != nil {
+		p.target.Close()
+	}
+	return err
 }
 
 func (p *Problem) planBuilds() error {

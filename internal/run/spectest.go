@@ -62,27 +62,32 @@ func (p *Problem) startTest() {
 }
 
 // buildReference builds the plan's runner beside it, without which the reference is of no use.
-func (p *Problem) buildReference(ctx context.Context) build.Result {
-	if p.plan.Runner == nil {
-		return p.build(ctx, problem.Reference, p.reference)
-	}
-	var built build.Result
+func (p *Problem) buildReference(ctx context.Context) (built build.Result) {
 	var beside sync.WaitGroup
 	beside.Go(func() { built = p.build(ctx, problem.Reference, p.reference) })
-	var runner files.Set
-	_, failed := p.service.retry(ctx, "the build of the runner", blame.NextUntimed, func() (s *blame.Setback) {
-		runner, s = p.builder.BuildRunner(ctx, &p.service.runners)
-		return s
-	})
+	failed := p.buildRunner(ctx)
 	beside.Wait()
 	if built.Setback == nil && failed != nil {
 		built.Artifact.Close()
 		return build.Result{Setback: failed}
 	}
-	if p.target != nil {
+	return built
+}
+
+// buildRunner gives the target the plan's runner, if it has one.
+func (p *Problem) buildRunner(ctx context.Context) *blame.Setback {
+	if p.plan.Runner == nil {
+		return nil
+	}
+	var runner files.Set
+	_, failed := p.service.retry(ctx, "the build of the runner", blame.NextUntimed, func() (s *blame.Setback) {
+		runner, s = p.builder.BuildRunner(ctx, p.toolchain, &p.service.runners)
+		return s
+	})
+	if failed == nil && p.target != nil {
 		p.target.SetRunner(runner)
 	}
-	return built
+	return failed
 }
 
 // checkReferenceBuild is all the test that a spec gets when nothing is timed.
@@ -166,7 +171,7 @@ func (p *Problem) testSpec(ctx context.Context, at *place, built <-chan struct{}
 	if err := p.target.SetReference(p.referenceBuild.Artifact, shared); err != nil {
 		return p.weigh(blame.Host(report.StageStart, err))
 	}
-	p.target.ExpectCandidates()
+	p.target.Expect(problem.Candidate)
 	p.hasRunner = true
 	close(p.runnerKnown)
 

@@ -150,6 +150,8 @@ func (s *Sandbox) RunBuild(ctx context.Context, task environment.Build) (outcome
 	return outcome, w, errors.Join(err, b.Output.Write(w.Path(problem.OutDir), os.Geteuid()))
 }
 
+func (*Sandbox) ExpectBuild(environment.Build) {}
+
 func (s *Sandbox) Prerequisites() (string, error) {
 	dir := filepath.Join(s.root, "prerequisites")
 	return dir, os.MkdirAll(dir, 0o755)

@@ -19,6 +19,8 @@ def main(name: str) -> None:
     script = importlib.import_module(name)
     if gate.lies_ahead() and hasattr(script, "import_early"):
         script.import_early()
+    if "numpy" in sys.modules:  # the first seed would import this, under the lease
+        importlib.import_module("numpy.random")
     gc.freeze()
     gc.enable()
     gate.wait()
