@@ -210,17 +210,11 @@ func (k kernelBenchRun) evaluate(s settings, o run.Options) (undecided bool, err
 		}
 	}
 	writer := report.NewWriter(k.format, stdout{}, report.Style{Color: useColor(), Names: names})
-	emit := func(r report.Record) error {
-		if r.Verdict == report.Error && r.Reason != report.SpecRefused && r.Reason != report.ReferenceFailed {
-			undecided = true
-		}
-		return o.Progress.Aside(func() error { return writer.Add(r) })
-	}
 	for i, level := range k.levels {
 		o.OutDir = level.Store(k.stores(), k.shard.String())
-		err = s.withJudge(o, func(j judge) error {
-			return j.EvaluateSuite(s.cmd.Context(), kernelbench.Suite(k.problemsOf(level), k.settings), run.Output{Store: stores[i], Emit: emit})
-		})
+		var inLevel bool
+		inLevel, err = s.evaluateSuite(o, kernelbench.Suite(k.problemsOf(level), k.settings), stores[i], writer)
+		undecided = undecided || inLevel
 		if err != nil {
 			break
 		}

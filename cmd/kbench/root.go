@@ -57,7 +57,7 @@ not run or errors leave --require undecided, 128+N on signal N.`,
 			return printf("kbench %s (%s, %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		},
 	})
-	root.AddCommand(newMCP(), newServe(), newReport(), newSpec(), newSchema(), newMan())
+	root.AddCommand(newMCP(), newServe(), newReport(), newSpec(), newSuite(), newSchema(), newMan())
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {
 		if cmd.Name() == "completion" { // cobra would answer an unknown shell with help and status 0

@@ -65,24 +65,23 @@ func runBatch(s settings, o run.Options, args []string) (err error) {
 	if err := cmp.Or(requireErr, formatErr, seedErr); err != nil {
 		return err
 	}
-	out := s.GetString("out")
-	if s.GetBool("resume") && out == "" {
-		return fault.Usage("add --out with the folder of the run to finish", "--resume needs --out")
+	if err := s.checkResume(); err != nil {
+		return err
 	}
 	batch, err := findBatch(s, o, args)
 	if err != nil {
 		return err
 	}
-	batch.Seed, batch.CheckOnly, o.OutDir = seed, s.GetBool("check-only"), out
+	batch.Seed, batch.CheckOnly, o.OutDir = seed, s.GetBool("check-only"), s.GetString("out")
 	printer, err := newRunWriter(s, format, batch)
 	if err != nil {
 		return err
 	}
-	var stored *store.Store
-	if out != "" {
-		if stored, err = store.Open(out, s.GetBool("resume")); err != nil {
-			return err
-		}
+	stored, err := s.openResults()
+	if err != nil {
+		return err
+	}
+	if stored != nil {
 		defer func() { err = cmp.Or(stored.Close(), err) }()
 	}
 	if err := batch.mark(stored, false); err != nil {
@@ -107,6 +106,21 @@ func runBatch(s settings, o run.Options, args []string) (err error) {
 		return err
 	}
 	return batch.conclude(tally, require, o.Progress)
+}
+
+func (s settings) checkResume() error {
+	if s.GetBool("resume") && s.GetString("out") == "" {
+		return fault.Usage("add --out with the folder of the run to finish", "--resume needs --out")
+	}
+	return nil
+}
+
+// openResults returns nil without --out.
+func (s settings) openResults() (*store.Store, error) {
+	if s.GetString("out") == "" {
+		return nil, nil
+	}
+	return store.Open(s.GetString("out"), s.GetBool("resume"))
 }
 
 func parseSeed(text string) (*problem.Seed, error) {

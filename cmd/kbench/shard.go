@@ -67,10 +67,14 @@ func (b *shardedBatch) knownEmpty() bool { return b.listed && len(b.Names) == 0 
 
 // mark tells the folder of results, if there is one, how far its shard is.
 func (b *shardedBatch) mark(stored *store.Store, finished bool) error {
-	if stored == nil || b.shard == (candidate.Shard{}) {
+	return markShard(stored, b.shard, finished && b.offered.Load())
+}
+
+func markShard(stored *store.Store, shard candidate.Shard, finished bool) error {
+	if stored == nil || shard == (candidate.Shard{}) {
 		return nil
 	}
-	return stored.MarkShard(b.shard.String(), finished && b.offered.Load())
+	return stored.MarkShard(shard.String(), finished)
 }
 
 // conclude gives the exit status. That all candidates fell to other shards is no failure.

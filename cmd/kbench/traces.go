@@ -20,23 +20,39 @@ func addTimesFlag(cmd *cobra.Command) {
 
 // newRunWriter returns what prints a batch's records.
 func newRunWriter(s settings, format string, batch *shardedBatch) (report.Writer, error) {
-	timesFile := s.GetString("sol-times")
-	for flag, isUsed := range map[string]bool{"--format trace": format == sol.TraceFormat, "--sol-times": timesFile != ""} {
-		if isUsed && batch.definition == nil {
-			return nil, fault.Usage("remove it", "%s applies only to a SOL-ExecBench or FlashInfer-Bench definition", flag)
-		}
-		if isUsed && s.GetBool("check-only") {
-			return nil, fault.Usage("remove one of them", "%s needs times, and --check-only takes none", flag)
-		}
+	if err := checkDefinitionFlags(s, format, batch.definition != nil); err != nil {
+		return nil, err
 	}
-	writer := report.NewWriter(format, stdout{}, report.Style{Color: useColor(), Names: batch.Names})
+	return forDefinition(s, format, batch.definition, report.NewWriter(format, stdout{}, report.Style{Color: useColor(), Names: batch.Names}))
+}
+
+// checkDefinitionFlags refuses the flags that need a definition and its times, where either is missing.
+func checkDefinitionFlags(s settings, format string, isDefinition bool) error {
+	flag := "--sol-times"
+	switch {
+	case format == sol.TraceFormat:
+		flag = "--format trace"
+	case s.GetString("sol-times") == "":
+		return nil
+	}
+	switch {
+	case !isDefinition:
+		return fault.Usage("remove it", "%s applies only to a SOL-ExecBench or FlashInfer-Bench definition", flag)
+	case s.GetBool("check-only"):
+		return fault.Usage("remove one of them", "%s needs times, and --check-only takes none", flag)
+	}
+	return nil
+}
+
+// forDefinition puts traces in the place of writer, and adds scores, as far as the flags ask for those.
+func forDefinition(s settings, format string, definition *sol.Problem, writer report.Writer) (report.Writer, error) {
 	if format == sol.TraceFormat {
-		writer = sol.TraceWriter{Problem: batch.definition, Out: stdout{}, Version: version(), Untraced: noteUntraced}
+		writer = sol.TraceWriter{Problem: definition, Out: stdout{}, Version: version(), Untraced: noteUntraced}
 	}
-	if timesFile == "" {
+	if s.GetString("sol-times") == "" {
 		return writer, nil
 	}
-	times, err := batch.definition.ReadTimes(timesFile)
+	times, err := definition.ReadTimes(s.GetString("sol-times"))
 	return scoring{writer, times}, err
 }
 

@@ -28,6 +28,8 @@ type Batch struct {
 	Seed  *problem.Seed    // nil draws a secret one for each candidate
 	// CheckOnly is as in Candidate.
 	CheckOnly bool
+	// Unread takes the place of Spec, in a suite only. The batch then needs only its Names.
+	Unread *Unread
 }
 
 // Output is where records go.

@@ -75,6 +75,10 @@ func (r *Remote) EvaluateSuite(ctx context.Context, suite iter.Seq2[Batch, error
 	defer working.Wait()
 	return inOrder(ctx, func(ctx context.Context, add func(step)) {
 		for batch, err := range suite {
+			if err == nil && batch.Unread != nil {
+				add(func() error { return out.deliverUnread(batch) })
+				continue
+			}
 			var p *remoteProblem
 			if err == nil {
 				p, err = r.gather(batch, api.Evaluate)

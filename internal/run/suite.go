@@ -15,7 +15,7 @@ import (
 // EvaluateSuite is Evaluate for many specs that share a store. It works on several at
 // once, and the records still come in order. A spec that cannot be judged does not stop
 // the suite: each of its candidates gets an error. One whose candidates all have verdicts
-// starts no worker. Each batch must have its Names, and no spec may have a build.include.
+// starts no worker. Each batch must have its Names.
 func (s *Service) EvaluateSuite(ctx context.Context, suite iter.Seq2[Batch, error], out Output) error {
 	return inOrder(ctx, func(ctx context.Context, add func(step)) {
 		finished, open := make(chan struct{}), 0
@@ -24,6 +24,10 @@ func (s *Service) EvaluateSuite(ctx context.Context, suite iter.Seq2[Batch, erro
 			open--
 		}
 		for batch, err := range suite {
+			if err == nil && batch.Unread != nil {
+				add(func() error { return out.deliverUnread(batch) })
+				continue
+			}
 			var p *Problem
 			if err == nil {
 				p, err = s.startInSuite(ctx, batch, out, add)
@@ -89,6 +93,7 @@ func (p *Problem) storedOrBlank(batch Batch, stored *store.Store) (records []rep
 	for _, path := range batch.Names {
 		source, _ := language.Of(p.spec).Layout(p.spec).Read(path) // its evaluation reports a bad one
 		r := p.startRecord(source)
+		r.CheckOnly, r.Fingerprint = batch.CheckOnly, p.fingerprintOf(batch.CheckOnly)
 		if earlier, ok := stored.Finished(r); ok {
 			r = earlier
 		}
@@ -102,7 +107,7 @@ func (out Output) deliverWithout(records []report.Record, conclude func(*report.
 	for _, r := range records {
 		if r.Verdict == "" {
 			conclude(&r)
-			if err := out.Store.Append(r); err != nil {
+			if err := out.keep(r); err != nil {
 				return err
 			}
 		}
@@ -111,4 +116,11 @@ func (out Output) deliverWithout(records []report.Record, conclude func(*report.
 		}
 	}
 	return nil
+}
+
+func (out Output) keep(r report.Record) error {
+	if out.Store == nil {
+		return nil
+	}
+	return out.Store.Append(r)
 }

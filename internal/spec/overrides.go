@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -13,6 +14,9 @@ import (
 
 // With returns a copy of the spec under the flags --device and --cases. Either may be "".
 func (s *Spec) With(device, cases string) (*Spec, error) {
+	if err := CheckOverrides(device, cases); err != nil {
+		return nil, err
+	}
 	changed := *s
 	if err := changed.moveTo(device); err != nil {
 		return nil, err
@@ -23,13 +27,22 @@ func (s *Spec) With(device, cases string) (*Spec, error) {
 	return &changed, nil
 }
 
+// CheckOverrides refuses the values of --device and --cases that no spec could take.
+func CheckOverrides(device, cases string) (err error) {
+	if device != "" && device != CPU && device != GPU {
+		return fault.Usage("use cpu or gpu", "--device %q is not a device", device)
+	}
+	if cases != "" {
+		_, _, err = parseRange(cases)
+	}
+	return err
+}
+
 func (s *Spec) moveTo(device string) error {
 	p, syntax := &s.Problem, s.Language.Syntax()
 	switch {
 	case device == "":
 		return nil
-	case device != CPU && device != GPU:
-		return fault.Usage("use cpu or gpu", "--device %q is not a device", device)
 	case !slices.Contains(syntax.Devices, device):
 		return fault.Usage("remove --device", "--device %s: %s has `language: %s`, which runs only on a %s", device, s.Path, syntax.Name, syntax.Devices[0])
 	}
@@ -57,6 +70,19 @@ func (s *Spec) moveTo(device string) error {
 
 var caseRange = regexp.MustCompile(`^(\d{1,9})(?:-(\d{1,9}))?$`)
 
+func parseRange(text string) (first, last int, err error) {
+	match := caseRange.FindStringSubmatch(text)
+	if match == nil {
+		return 0, 0, fault.Usage("write one number or a range, such as 2 or 1-3", "--cases %q is not FIRST[-LAST]", text)
+	}
+	first, _ = strconv.Atoi(match[1]) // nine digits always fit
+	last, _ = strconv.Atoi(cmp.Or(match[2], match[1]))
+	if first > last {
+		return 0, 0, fault.Usage("put the lower number first", "--cases %s is an empty range", text)
+	}
+	return first, last, nil
+}
+
 // keepCases drops the timed cases outside a range. Edge cases stay.
 func (s *Spec) keepCases(text string) error {
 	if text == "" {
@@ -64,18 +90,10 @@ func (s *Spec) keepCases(text string) error {
 	}
 	all := s.Problem.Cases
 	timed := len(slices.DeleteFunc(slices.Clone(all), func(c problem.Case) bool { return !c.Timed }))
-	match := caseRange.FindStringSubmatch(text)
-	if match == nil {
-		return fault.Usage("write one number or a range, such as 2 or 1-3", "--cases %q is not FIRST[-LAST]", text)
-	}
-	first, _ := strconv.Atoi(match[1]) // nine digits always fit
-	last := first
-	if match[2] != "" {
-		last, _ = strconv.Atoi(match[2])
-	}
+	first, last, err := parseRange(text)
 	switch {
-	case first > last:
-		return fault.Usage("put the lower number first", "--cases %s is an empty range", text)
+	case err != nil:
+		return err
 	case first < 1 || last > timed:
 		return fault.Usage(fmt.Sprintf("choose from 1 to %d", timed), "--cases %s: the timed cases of %s are numbered 1 to %d", text, s.Path, timed)
 	case first == 1 && last == timed:
