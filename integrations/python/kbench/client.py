@@ -25,8 +25,8 @@ EXCHANGE_SECONDS = 120.0  # a poll, or a large upload
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 5.0
 # A server that is stopping, or a load balancer that has lost one, answers with these.
 AWAY = (502, 503, 504)
-# The reference is the caller's own, so another try would end in the same way.
-PROBLEMS_FAULT = ("reference_failed", "spec_refused")
+# These come from what the caller sent, so another try would end in the same way.
+PROBLEMS_FAULT = ("reference_failed", "spec_refused", "unsupported")
 
 
 class Client:
