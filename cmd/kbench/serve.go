@@ -54,18 +54,20 @@ signal, interrupts them.`,
 	f.Duration("max-lease", intake.DefaultMaxLease, "how long one job may have the timed CPUs, or a GPU, to itself")
 	f.Duration("drain", 10*time.Minute, "how long the accepted jobs get after SIGTERM")
 	f.Lookup("policy").Usage = "a built-in policy or a file, which sets the highest limits (default: \"default\")"
+	f.Lookup("quiet").Usage = "print no line for each job"
 	choices(cmd, "device", "cpu", "gpu")
 	return cmd
 }
 
 func serve(s settings, o run.Options, _ []string) (err error) {
 	ctx := s.cmd.Context()
+	o.Progress = newProgress(true) // the steps of many jobs at once, by their paths on the server, would tell nobody anything
 	warn := func(format string, args ...any) { o.Progress.Note("warning: "+format, args...) }
 	doors, err := readDoors(s, warn)
 	if err != nil {
 		return err
 	}
-	queueOptions, err := readQueueOptions(s, warn)
+	queueOptions, err := readQueueOptions(s, warn, o.Progress.Note)
 	if err != nil {
 		return err
 	}
@@ -130,7 +132,7 @@ func openIntake(s settings, o run.Options) (*intake.Intake, error) {
 	return intake.Open(offered)
 }
 
-func readQueueOptions(s settings, warn func(string, ...any)) (jobserver.Options, error) {
+func readQueueOptions(s settings, warn, log func(string, ...any)) (jobserver.Options, error) {
 	limits := jobserver.Limits{Queued: s.GetInt("max-queued"), Running: s.GetInt("max-running")}
 	switch {
 	case limits.Queued < 1 || limits.Queued > 100_000:
@@ -140,8 +142,11 @@ func readQueueOptions(s settings, warn func(string, ...any)) (jobserver.Options,
 	case s.GetDuration("drain") < 0:
 		return jobserver.Options{}, fault.Usage("write a time such as 90s or 10m", "--drain %q is negative", s.GetString("drain"))
 	}
+	if s.GetBool("quiet") {
+		log = nil
+	}
 	dirs, err := daemon.DirsAt(s.GetString("state-dir"))
-	return jobserver.Options{Out: s.GetString("out"), Scratch: filepath.Join(dirs.Data, "serve"), Limits: limits, Warn: warn}, err
+	return jobserver.Options{Out: s.GetString("out"), Scratch: filepath.Join(dirs.Data, "serve"), Limits: limits, Warn: warn, Log: log}, err
 }
 
 // drain follows the first signal, which ended ctx. It returns errDrained if no job was interrupted.

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
@@ -11,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/kbench-dev/kbench/internal/api"
 	"github.com/kbench-dev/kbench/internal/lease"
@@ -58,6 +61,8 @@ func TestServeSurvivesAKillAndDrains(t *testing.T) {
 	}
 	contains(t, "root's job, to a member", curl(member, 0), "no such job")
 	curl(outsider, 7)
+	p.finish(1, p.as(member, exec.Command("head", "out/events.jsonl")))
+	p.finish(1, p.as(member, exec.Command("head", "out/results.jsonl")))
 
 	release := holdCPUs(t)
 	s.job("PUT /v1/jobs/running", right)
@@ -160,6 +165,18 @@ func TestServeBehindALoadBalancer(t *testing.T) {
 		t.Fatalf("the servers hold %q", held)
 	}
 
+	// KernelGYM has the id in the body, which may be larger than the balancer's buffer. A task with other content is refused by the server that has its id.
+	for i := range ids {
+		task := struct {
+			ID        string `json:"task_id"`
+			Reference string `json:"reference_code"`
+			Kernel    string `json:"kernel_code"`
+		}{fmt.Sprint(i), "pass", strings.Repeat("#", i*1000)}
+		if got := status(front, "POST /evaluate", task); got != http.StatusConflict {
+			t.Errorf("the task %d gives %d", i, got)
+		}
+	}
+
 	// Once a server has left, the other takes its ids and keeps its own.
 	if status := servers[0].Stop(syscall.SIGTERM); status != 0 {
 		t.Errorf("the drain ended with status %d", status)
@@ -172,7 +189,36 @@ func TestServeBehindALoadBalancer(t *testing.T) {
 	}))
 	_, err := front.Job("GET "+held[1][0], nil)
 	must(t, err)
-	job, err := front.Job("PUT "+held[0][0]+"?wait=300", checkOnly(p.request(fast(""))))
+	job, err := front.Job("PUT "+held[0][0]+"?wait=300", checkOnly(openAPIExample(t)))
 	must(t, err)
 	expectJob(t, job, report.Correct)
+}
+
+func openAPIExample(t *testing.T) (r api.Request) {
+	document, err := openapi3.NewLoader().LoadFromFile("../../schemas/openapi.yaml")
+	must(t, err)
+	text, err := json.Marshal(document.Paths.Value("/v1/jobs/{id}").Put.RequestBody.Value.Content.Get("application/json").Example)
+	must(t, err)
+	must(t, json.Unmarshal(text, &r))
+	return r
+}
+
+// The guest has the shipped unit. It boots no target, so the unit must not wait for one.
+func TestGuestServesFromItsUnit(t *testing.T) {
+	needGuest(t)
+	p := newProject(t, files{"kbench.yaml": guestSpec, "reference.c": sleepyReference})
+	must(t, os.Symlink(host.Binary, "/usr/bin/kbench"))
+	must(t, harness.WriteFiles("/", files{
+		"etc/group":          fmt.Sprintf("root:x:0:\nkbench:x:%d:\n", serverGroup),
+		"etc/default/kbench": strings.Join(host.Env(), "\n") + "\nKBENCH_SERVE_FLAGS=\"--out " + p.path("out") + " --drain 1m\"\n",
+		"run/systemd/system/kbench.service.d/guest.conf": "[Unit]\nDefaultDependencies=no\n[Service]\nStandardOutput=file:/dev/console\n",
+	}))
+	systemctl(t, "start", "kbench") // which returns once the server says that it is ready
+	curl := exec.Command("curl", "-sS", "--unix-socket", strings.TrimPrefix(api.DefaultAddress, "unix:"), "http://localhost/healthz")
+	contains(t, "/healthz, to a member", p.finish(0, p.as(member, curl)).Stdout, `"ok"`)
+	job, err := harness.Caller{Address: api.DefaultAddress}.Job("PUT /v1/jobs/a?wait=300", checkOnly(p.request(fast("")))) // TEMP
+	must(t, err)                                                                                                           // TEMP
+	expectJob(t, job, report.Correct)                                                                                      // TEMP
+	systemctl(t, "stop", "kbench")
+	contains(t, "the unit", systemctl(t, "show", "-p", "Result,ActiveState", "kbench"), "Result=success", "ActiveState=inactive")
 }
