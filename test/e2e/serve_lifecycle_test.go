@@ -206,7 +206,7 @@ func openAPIExample(t *testing.T) (r api.Request) {
 // The guest has the shipped unit. It boots no target, so the unit must not wait for one.
 func TestGuestServesFromItsUnit(t *testing.T) {
 	needGuest(t)
-	p := newProject(t, files{"kbench.yaml": guestSpec, "reference.c": sleepyReference})
+	p := newProject(t, nil)
 	must(t, os.Symlink(host.Binary, "/usr/bin/kbench"))
 	must(t, harness.WriteFiles("/", files{
 		"etc/group":          fmt.Sprintf("root:x:0:\nkbench:x:%d:\n", serverGroup),
@@ -216,9 +216,6 @@ func TestGuestServesFromItsUnit(t *testing.T) {
 	systemctl(t, "start", "kbench") // which returns once the server says that it is ready
 	curl := exec.Command("curl", "-sS", "--unix-socket", strings.TrimPrefix(api.DefaultAddress, "unix:"), "http://localhost/healthz")
 	contains(t, "/healthz, to a member", p.finish(0, p.as(member, curl)).Stdout, `"ok"`)
-	job, err := harness.Caller{Address: api.DefaultAddress}.Job("PUT /v1/jobs/a?wait=300", checkOnly(p.request(fast("")))) // TEMP
-	must(t, err)                                                                                                           // TEMP
-	expectJob(t, job, report.Correct)                                                                                      // TEMP
 	systemctl(t, "stop", "kbench")
 	contains(t, "the unit", systemctl(t, "show", "-p", "Result,ActiveState", "kbench"), "Result=success", "ActiveState=inactive")
 }
