@@ -51,14 +51,26 @@ func (m Machine) GPUs() (gpus []*lane.GPU, err error) {
 	for i, d := range m.Devices {
 		gpus = append(gpus, &lane.GPU{
 			Index: i, Arch: "90", Memory: GPUMemory, Names: report.GPU{Name: "Fake", UUID: d.uuid}, Driver: d,
-			Admit: func(context.Context, string) (sandbox.Devices, error) { return devices, nil },
+			Admit: func(context.Context, string) (sandbox.Devices, error) { return d.give, nil },
 		})
 	}
 	return gpus, nil
 }
 
-// devices stands for the option that gives a task its GPU.
-func devices(context.Context, oci.Client, *containers.Container, *oci.Spec) error { return nil }
+// give stands for the option that gives a task the GPU.
+func (g *GPU) give(_ context.Context, _ oci.Client, _ *containers.Container, s *oci.Spec) error {
+	s.Hostname = g.uuid
+	return nil
+}
+
+// GPUOf returns the UUID of the GPU that a task was given, or "".
+func GPUOf(t *Task) string {
+	var s oci.Spec
+	if t.Spec.Devices != nil {
+		_ = t.Spec.Devices(context.Background(), nil, nil, &s) // give cannot fail
+	}
+	return s.Hostname
+}
 
 // GPUMemory is what each GPU has.
 const GPUMemory = 16 << 30

@@ -21,12 +21,13 @@ type Task struct {
 	Spec sandbox.TaskSpec
 	// A hook may set these.
 	SnapshotErr, VerifyErr error
+	StopsShortOfGate       *atomic.Bool // while it is true, as in a long import
 
-	arena             os.FileInfo // that it found in its directory; final once it is attached
-	attached, removed atomic.Bool
-	done              chan struct{}
-	ending            sync.Once
-	outcome           problem.Outcome
+	arena                   os.FileInfo // that it found in its directory; final once it is attached
+	attached, removed, held atomic.Bool
+	done                    chan struct{}
+	ending                  sync.Once
+	outcome                 problem.Outcome
 }
 
 // End makes the task end by itself.
@@ -53,12 +54,13 @@ func (t *Task) Describes() bool {
 
 // Start takes a gated runner to its gate, and a description to its end.
 func (t *Task) Start(context.Context, []int) error {
+	t.held.Store(false)
 	if t.Describes() {
 		defer t.End(problem.Outcome{})
 		return os.WriteFile(filepath.Join(t.Spec.Workspace.Path(problem.OutDir), "signature.json"), []byte(Signature), 0o644)
 	}
 	gated := slices.ContainsFunc(t.Spec.Env, func(entry string) bool { return strings.HasPrefix(entry, "KBENCH_GATE=") })
-	if !gated || t.Ended() {
+	if !gated || t.Ended() || t.StopsShortOfGate != nil && t.StopsShortOfGate.Load() {
 		return nil
 	}
 	return os.MkdirAll(t.Spec.Workspace.Path(problem.GateReached), 0o755)
@@ -98,7 +100,17 @@ func (t *Task) Adopt(limits policy.Limits) error {
 	return nil
 }
 
-func (t *Task) Hold() error           { return nil }
+func (t *Task) Hold() error {
+	t.held.Store(true)
+	return nil
+}
+
+// Held reports whether the task is frozen until its next Start.
+func (t *Task) Held() bool { return t.held.Load() }
+
+// WasAttached reports whether the task has ever had code under test.
+func (t *Task) WasAttached() bool { return t.attached.Load() }
+
 func (t *Task) Verify() error         { return t.VerifyErr }
 func (t *Task) Done() <-chan struct{} { return t.done }
 

@@ -17,7 +17,6 @@ import arena
 import calling
 import checking
 import devices
-import gate
 import heaps
 import inputs
 import models
@@ -225,7 +224,6 @@ if __name__ == "__main__":
     signals.make_fatal()
     worker_arguments, sys.argv = sys.argv[1:], sys.argv[:1]
     try:
-        gate.wait()
         Worker(*worker_arguments).serve()
     except BaseException as caught:
         problem.die(caught)
