@@ -96,12 +96,11 @@ func (q Queue) Acquire(ctx context.Context, r Request, waiting func(ahead []Requ
 		waiting(requests(ahead))
 	}
 	for i, t := range ahead {
-		if err := flock.Wait(ctx, t.file, flock.Shared); err != nil {
+		if err := t.awaitRelease(ctx); err != nil {
 			closeAll(ahead[i+1:])
 			lease.Release()
 			return nil, err
 		}
-		_ = t.file.Close()
 	}
 	lease.span.AddEvent("granted")
 	return lease, nil
