@@ -82,6 +82,10 @@ func TestWhatAReferenceSaysOfItselfIsChecked(t *testing.T) {
 	if len(r.Did("test")) > 0 {
 		t.Errorf("these were started: %q", r.Did("test"))
 	}
+	// The runner has keys of its own, one of which Go takes for Buffers. Shapes may be empty, or have a 0.
+	honest := strings.NewReplacer(`"Model": 0,`, `"Model": 0, "buffers": {},`, `[[4], [4]]`, `[[0, 3], []]`).Replace(fake.Signature)
+	leaves = files.Set{"signature.json": {Data: []byte(honest)}}
+	r.judge("ann", request("honest", torchKeys))
 }
 
 func TestASpecsDataIsBoundedByTheOwnersMemory(t *testing.T) {

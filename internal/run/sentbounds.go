@@ -126,7 +126,7 @@ func checkResolved(p, asWritten problem.Problem) error {
 	}
 	for i, c := range p.Cases {
 		oddBuffers := c.Buffers != nil && (c.Buffers.Elements < 0 || c.Buffers.Elements > mostState ||
-			!slices.Contains(tensor.Types, c.Buffers.Type) || len(c.Buffers.Name) > maxSentName)
+			c.Buffers.Elements > 0 && !slices.Contains(tensor.Types, c.Buffers.Type) || len(c.Buffers.Name) > maxSentName)
 		if oddBuffers || c.StateBytes < 0 || c.StateBytes > mostState || len(c.Variant) > maxSentName || slices.ContainsFunc(c.Bindings, isOddArray) {
 			return fmt.Errorf("case %d has a size or a name that is out of range", i+1)
 		}
