@@ -31,7 +31,7 @@ var (
 		"entry": inert, "prepare": inert, "cases": inert, "edge_cases": inert, "tolerance": inert,
 		"run": inert, "generate": inert, "compare": inert,
 		"precision": inert, "baseline": inert, "oracle": inert, "mode": inert, "weights": inert, "vary_inputs": inert, "side_effects": inert,
-		"inputs": inert, "check": inert, "destinations": inert, "backward": inert,
+		"inputs": inert, "check": inert, "destinations": inert, "backward": inert, "cuda_on_cpu": inert,
 
 		"reference":  (*vetting).reference,
 		"build":      buildKeys.apply,
