@@ -88,6 +88,15 @@ func TestASolutionIsBlamedOnlyForItsOwnFaults(t *testing.T) {
 	}
 }
 
+func TestALanguageThatIsNotInstalledIsTheHostsFault(t *testing.T) {
+	s := opened(t, gatherWith(t, nil), Options{}).Spec
+	for module, isExcused := range map[string]bool{"tilelang": true, "made_up": false} {
+		if err := language.Of(s).(language.ToolUser).MissingTool(s, nil, "no module named '"+module+"'"); (err != nil) != isExcused {
+			t.Errorf("%s: %v", module, err)
+		}
+	}
+}
+
 func TestAFolderOfCandidatesMayHoldOtherJSON(t *testing.T) {
 	dir := folderWith(t, texts{"a.json": solutionText(inPython, mainPy), "b.py": "", "config.json": "{}", "definition.json": gather, "solution_cut.json": "{"})
 	found, err := gatherLayout(t, "").Find([]string{dir})

@@ -58,7 +58,7 @@ func Read(path string, o Options) (*Problem, error) {
 		return nil, fault.Usage("check the path", "no spec at %q: %w", path, err)
 	}
 	if p.definition, err = parseDefinition(p.text); err != nil {
-		return nil, fault.Usage("a SPEC that ends in .json is a definition of SOL-ExecBench or FlashInfer-Bench", "%s: %w", path, err)
+		return nil, fault.Usage("a definition of SOL-ExecBench or FlashInfer-Bench is a JSON object with name, axes, inputs, outputs and reference", "%s: %w", path, err)
 	}
 	if err := p.refuseOwnEvaluator(); err != nil {
 		return nil, err

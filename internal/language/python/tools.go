@@ -24,12 +24,18 @@ var (
 var wantsGPU = regexp.MustCompile(`no NVIDIA driver|not compiled with CUDA|not linked with support for cuda|without ATen_cuda|` +
 	`\b0 active drivers|dummy base class|from the 'CUDA' backend`)
 
+// wantsLanguage finds the packages behind the languages that a suite offers its solutions.
+var wantsLanguage = regexp.MustCompile(`[Nn]o module named '(triton|tilelang|cutlass|cuda|cuda\.tile|cudnn|tvm_ffi)'`)
+
 // MissingTool knows those of load_inline, Triton and torch.compile.
 func (Torch) MissingTool(s *spec.Spec, tools language.Toolbox, log string) error {
 	const needs = "it compiles code, and tasks have no %s"
 	lacks := func(compiler language.Compiler) bool {
 		_, err := compiler.Find(s, tools)
 		return err != nil
+	}
+	if missing := wantsLanguage.FindStringSubmatch(log); missing != nil && s.Form != nil {
+		return fault.Host("install it beside PyTorch", "kbench cannot judge this solution: it needs the package %s, which is not installed", missing[1])
 	}
 	switch {
 	case s.Problem.Overrides.Moved && !s.Problem.GPU && (wantsNVCC.MatchString(log) || wantsGPU.MatchString(log)):
