@@ -141,25 +141,32 @@ func (s *server) checkOwnAnswers(c *testCase) error {
 	return nil
 }
 
-// checkGarbage refuses a check that always takes an answer which is nothing but one of the poisons. A
-// candidate that computes nothing would pass, so not even `allow_trivial` allows that.
+// checkGarbage refuses a check that always takes an answer which is nothing but one of the poisons, as a candidate
+// that computes nothing would pass. With `allow_trivial` that is a warning, unless the check takes every one of them.
 func (s *server) checkGarbage(c *testCase) error {
+	var taken []byte
 	for _, poison := range poisons {
 		isTaken, err := s.alwaysTakes(c, poison)
 		if err != nil {
 			return err
 		}
-		if !isTaken {
-			continue
+		if isTaken {
+			taken = append(taken, poison)
 		}
-		hasFloats := slices.ContainsFunc(c.checked, func(arg *argument) bool { return arg.elementType.IsFloat() })
-		if poison == poisons[0] && hasFloats {
-			return c.refuse("make it test the result; note that `error > limit` is false for NaN, so ask for `error <= limit`",
-				"`check` accepts a result that is all NaN in case %s", c.spec.Name)
-		}
-		return c.refuse("make it test the result", "`check` accepts a result whose bytes are all %#x in case %s", poison, c.spec.Name)
 	}
-	return nil
+	if len(taken) == 0 {
+		return nil
+	}
+	garbage := fmt.Sprintf("whose bytes are all %#x", taken[0])
+	if taken[0] == poisons[0] && slices.ContainsFunc(c.checked, func(arg *argument) bool { return arg.elementType.IsFloat() }) {
+		garbage = "that is all NaN"
+	}
+	finding := fmt.Sprintf("`check` accepts a result %s in case %s", garbage, c.spec.Name)
+	if s.problem.AllowTrivial && len(taken) < len(poisons) {
+		s.warnings = append(s.warnings, finding+", so a candidate that computes nothing could pass")
+		return nil
+	}
+	return c.refuse("make it test the result; `error > limit` is false for NaN, which an overflow gives too, so ask for `error <= limit`", "%s", finding)
 }
 
 func (s *server) alwaysTakes(c *testCase, poison byte) (bool, error) {

@@ -97,6 +97,10 @@ func TestAllowTrivialLeavesAWarningAndStillRefusesACheckThatTakesAnything(t *tes
 	r := ready(t, p, referenceWith(func(x, y []float32) bool { return y[0] >= 0 && y[0] <= 2*x[0] }))
 	equal(t, "warnings", fmt.Sprint(r.result(signedDoubling(ms, 1, nil)).Warnings), "[a trivial answer would pass case n=100: zeros for y]")
 
+	r = ready(t, p, referenceWith(func(x, y []float32) bool { return y[0] > 1e30 || hasRightSize(x, y) }))
+	equal(t, "warnings", fmt.Sprint(r.result(signedDoubling(ms, 1, nil)).Warnings),
+		"[`check` accepts a result whose bytes are all 0x7a in case n=100, so a candidate that computes nothing could pass]")
+
 	err := open(t, p).selfTest(referenceWith(func(_, _ []float32) bool { return true }))
 	expectFault(t, err, refusal("n=100", "`check` accepts a result that is all NaN in case n=100"))
 }
