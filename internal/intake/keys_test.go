@@ -142,6 +142,22 @@ func TestNoKeyNamesOrProbesAHostPath(t *testing.T) {
 	}
 }
 
+func TestASpecIsVettedHoweverItWasSaved(t *testing.T) {
+	r := newRig(t)
+	for _, save := range []func(string) string{
+		func(s string) string { return "\uFEFF" + strings.ReplaceAll(s, "\n", "\r\n") },
+		func(s string) string { return "# caf\xe9\n---\n" + s },
+		func(s string) string { return "\xff\xfe" + strings.Join(strings.Split(s, ""), "\x00") + "\x00" },
+	} {
+		honest, escaping := request("a", cKeys), request("a", cKeys+"reference: /absent")
+		for _, sent := range []api.Request{honest, escaping} {
+			sent.Files[sent.Spec] = text(save(string(sent.Files[sent.Spec].Data)))
+		}
+		r.judge("ann", inMode(api.Build, honest))
+		r.refused(escaping, "leads outside the files")
+	}
+}
+
 func TestPathsInsideTheRequestAreAllowed(t *testing.T) {
 	r := newRig(t)
 	common := api.Files{"common/a.h": text("header"), "common/reference.c": text("reference shared")}

@@ -131,19 +131,19 @@ func TestAServersCallersShareNothing(t *testing.T) {
 		`(while :; do :; done >/dev/null 2>&1 &); cmp -s $0/want/y $0/got/y && c=true; echo \"{\\\"correct\\\": ${c:-false}}\""]}`))
 	expectJob(t, job, report.Correct)
 	checker := host.Tasks(string(policy.Checker))
-	before := cpuTimes(checker)
+	before := cpuTimes(t, checker)
 	time.Sleep(200 * time.Millisecond)
-	if after := cpuTimes(checker); len(checker) < 2 || !slices.Equal(before, after) {
+	if after := cpuTimes(t, checker); len(checker) < 2 || !slices.Equal(before, after) {
 		t.Errorf("the CPU times of what a verifier's command left went from %v to %v", before, after)
 	}
 }
 
-// cpuTimes returns each process's, in nanoseconds.
-func cpuTimes(pids []int) (times []string) {
+// cpuTimes returns each process's time in user mode, in ticks.
+func cpuTimes(t *testing.T, pids []int) (times []string) {
 	for _, pid := range pids {
-		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/schedstat", pid)) // "" for one that has ended
-		ran, _, _ := strings.Cut(string(text), " ")
-		times = append(times, ran)
+		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		must(t, err)
+		times = append(times, strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))[11])
 	}
 	return times
 }
