@@ -47,7 +47,7 @@ func TestSOLExecBenchSolutions(t *testing.T) {
 		{"adds.json", suiteSolution(`"languages": ["pytorch"], "entry_point": "src/main.py::go"`,
 			"src/main.py", "from models import scale\nfrom ..kernel import pick\ndef go("+inputs+", y):\n    y += pick(x, at) / std * scale\n",
 			"models.py", "scale = 0.001\n", "kernel.py", "def pick(x, at): return x[at]\n"), report.Correct, nil},
-		{"zeros.py", "def run(" + inputs + "):\n    return [0 * std]\n", report.WrongOutput, saying("64 of 64 elements differ")},
+		{"zeros.py", "def run(" + inputs + "):\n    return [0 * std]\n", report.WrongOutput, saying("is 0, want", "of 64 elements differ")},
 		{"ffi.json", suiteSolution(`"language": "cpp", "entry_point": "a.cpp::go"`, "a.cpp", ""), report.Unsupported, saying("tvm-ffi")},
 		{"typo.json", suiteSolution(`"languages": ["pytorch"], "entry_point": "a.py::go"`, "a.py", "def go(:", "b.py", ""), report.BuildFailed, saying("SyntaxError")},
 	}, "--device", "cpu", "--check-only")
