@@ -169,9 +169,15 @@ func (s server) explain(err error) error {
 	switch {
 	case !errors.Is(err, sandbox.ErrNeedsRoot):
 		return err
-	case errors.Is(s.silent, os.ErrPermission):
+	case errors.Is(s.silent, os.ErrPermission) && hasDefaultSocket():
 		return fault.Host("run it again with sudo, or "+fault.Hint(s.silent), "%w, and you %w", err, s.silent)
 	}
 	return fault.Host("run it again with sudo, or use a server: start one with `sudo kbench serve`, or name one with --server; "+
 		"the candidates themselves never run as root", "%w", err)
+}
+
+// hasDefaultSocket tells a server that refuses this user from none at all. Without one, its folder is often closed too.
+func hasDefaultSocket() bool {
+	_, err := os.Stat(strings.TrimPrefix(api.DefaultAddress, "unix:"))
+	return err == nil
 }

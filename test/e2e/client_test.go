@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -147,7 +146,8 @@ func (p project) besideServer(target string, u user, script string, env ...strin
 func TestTheDefaultServerReplacesSudo(t *testing.T) {
 	p := quickProject(t, "", files{"kbench.sbatch": string(readShipped(t, "integrations/slurm/kbench.sbatch"))})
 	socket := strings.TrimPrefix(p.serve().address, "unix:")
-	absent := filepath.Join(p.dir, "absent")
+	must(t, os.Mkdir(p.path("closed"), 0o700)) // as /run/kbench is where only root has run kbench
+	absent := p.path("closed/absent")
 
 	contains(t, "stderr", p.finish(3, p.besideServer(absent, member, "kbench run . fast.c")).Stderr, "needs root", "with sudo", "`sudo kbench serve`")
 	contains(t, "stderr", p.finish(3, p.besideServer(socket, outsider, "kbench run . fast.c")).Stderr, "needs root", "join the group")
