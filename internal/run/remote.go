@@ -65,7 +65,8 @@ func (r *Remote) runBatch(ctx context.Context, batch Batch, out Output, mode api
 		p.start(ctx)
 		add(func() error { return p.announce(out) })
 		p.submitAll(ctx, batch, out, add)
-		add(p.finish)
+		err = p.finish() // not in a step, which an error would skip: the jobs must be cancelled before kbench exits
+		add(func() error { return err })
 	})
 }
 

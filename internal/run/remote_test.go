@@ -168,6 +168,19 @@ func TestARemoteRunThatEndsEarlyCancelsItsJobs(t *testing.T) {
 	}
 }
 
+func TestARemoteRunWhoseReaderLeavesCancelsItsJobs(t *testing.T) {
+	r := newRig(t, small)
+	server, remote := newStandIn(r)
+	gone := errors.New("nobody reads")
+	err := remote.Evaluate(t.Context(), r.batch("a", cKeys, "quick", "slow"), Output{Emit: func(report.Record) error {
+		r.await("both jobs", func() bool { codes, _ := server.seen(); return len(codes) == 2 })
+		return gone
+	}})
+	if _, cancelled := server.seen(); !errors.Is(err, gone) || cancelled != 1 {
+		t.Errorf("%v, with %d jobs cancelled", err, cancelled)
+	}
+}
+
 func TestARemoteKeepsFewJobsOnItsServer(t *testing.T) {
 	r := newRig(t, small)
 	server, remote := newStandIn(r)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -114,12 +115,16 @@ func TestAServersUserGetsWhatRootGets(t *testing.T) {
 		b.await("its record", func() bool { return strings.Contains(b.stdout.String(), "build_failed") })
 		b.send("hangs.c")
 		mark := b.awaitHang()
+		cancelled := func() string { // a run whose spec was refused may have cancelled a job too
+			return regexp.MustCompile(`state="cancelled"} \d+`).FindString(s.call(200, "GET /metrics", nil))
+		}
+		before := cancelled()
 		b.signal(syscall.SIGINT)
 		if result := b.wait(); result.Status != 130 || !json.Valid([]byte(result.Stdout)) || len(parse(t, p.read("stream/results.jsonl"))) != 1 {
 			t.Error(result)
 		}
 		b.await("the job to be cancelled, and its worker to go", func() bool {
-			return strings.Contains(s.call(200, "GET /metrics", nil), `state="cancelled"} 1`) && !slices.Contains(hanging(), mark)
+			return cancelled() != before && !slices.Contains(hanging(), mark)
 		})
 	})
 }
