@@ -19,12 +19,13 @@ class Poisoning(torch.overrides.TorchFunctionMode):
     def __init__(self, poison: int) -> None:
         super().__init__()
         self.poison = poison
-        self.storages: set[int] = set()  # that it has filled
+        # The storages that it has filled. A meta one is kept, or another might get its address.
+        self.storages: dict[int, Any] = {}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if getattr(func, "__name__", "") in ALLOCATORS and result.layout == torch.strided and result.numel():
-            self.storages.add(result.untyped_storage()._cdata)
+            self.storages[result.untyped_storage()._cdata] = result if result.is_meta else None
             models.fill_bytes(result, self.poison)
         return result
 

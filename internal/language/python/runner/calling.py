@@ -44,7 +44,10 @@ def with_nested_arguments(model: Callable[..., Any], layout: Layout) -> Callable
 
     tensors = [f"t{i}" for i in range(len(layout.inputs))]
     leaves = (f"{t}.item()" if slots.is_number and slots.fixed is None else t for t, slots in zip(tensors, layout.inputs))
-    arguments = [structure.expression(form, leaves.__next__, name) for form in structure.items_of(case["outline"])]
+    if structure.is_row(case["outline"]):
+        arguments = [structure.expression(form, leaves.__next__, name) for form in structure.items_of(case["outline"])]
+    else:  # get_inputs gave a tensor, whose rows are the arguments
+        arguments = ["*" + structure.expression(case["outline"], leaves.__next__, name)]
     convention = case.get("convention") or {"positional": range(len(arguments)), "named": {}, "outputs": None}
     passed = [arguments[i] for i in convention["positional"]]
     if convention["named"]:

@@ -52,13 +52,13 @@ class FunctionTrial(Trial):
             return self.source.get(inputs.derive(seed))
 
     def name_leaves(self) -> list[str]:
-        names = []
+        names: list[str] = []
         for form, name, kind in zip(structure.items_of(self.outline), self.parameters["names"], self.parameters["kinds"]):
             names += structure.paths(form, name + "_before_call" if kind == "out" else name)
         for name, leaf in zip(names, self.leaves):
             if not isinstance(leaf, (torch.Tensor, bool, int, float)):
                 raise Complaint(
-                    f"{self.drawer.name} gives a {type(leaf).__name__} for {name}; arguments may be tensors, numbers, "
+                    f"{self.drawer.name} gives {name} the type {type(leaf).__name__}; arguments may be tensors, numbers, "
                     "strings, torch's types and None, in tuples, lists and dicts"
                 )
         return names

@@ -25,7 +25,7 @@ class Function(torch.nn.Module):
 
     def __init__(self, module: types.ModuleType, name: str) -> None:
         super().__init__()
-        vars(self)["forward"] = problem.function_in(module, name, "entry")
+        object.__setattr__(self, "forward", problem.function_in(module, name, "entry"))  # even a module is no child
 
     def __deepcopy__(self, _: Any) -> Function:
         return self

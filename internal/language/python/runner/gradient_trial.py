@@ -80,6 +80,9 @@ def add_gradients(trial: Trial, case: dict[str, Any]) -> None:
         for name, parameter in trial.model.named_parameters()
         if parameter.requires_grad and parameter.numel() and is_differentiable(parameter)
     }
+    for parameter in parameters.values():  # as in a worker, where no layer that starts at zero hides those before it
+        if trial.config["weights"] == "varied" and not parameter.any():
+            parameter.uniform_(0.1, 0.2)
     inputs, passes = choose_inputs(trial, case, list(parameters.values()))
     case["upstream"], found = passes[0]
     for index in case["upstream"]:

@@ -21,10 +21,19 @@ STORED, ASK_AT = os.environ.get("KBENCH_HEADERS"), os.environ.get("KBENCH_WANTED
 SUSPECT = r"error: .*(PCH|precompiled header|after instantiation)|internal compiler error|undefined (symbol|reference)"
 
 
+def includes_header(given: dict[str, Any]) -> bool:
+    """load_inline adds the header itself. The files of a load must name it, and nvcc's gain nothing from it."""
+    if "cpp_sources" in given:
+        return not given.get("no_implicit_headers")
+    sources = given.get("sources", [])
+    paths = map(pathlib.Path, [sources] if isinstance(sources, str) else sources)
+    return any(p.suffix != ".cu" and p.is_file() and b"torch/extension.h" in p.read_bytes() for p in paths)
+
+
 def compile_with(load: Callable[..., Any], given: dict[str, Any]) -> Any:
     """Call load with the header that was made with the same flags, so that the code comes out the same."""
     extra = given.get("extra_cflags") or []
-    if not STORED or "cpp_sources" not in given or given.get("no_implicit_headers") or not isinstance(extra, list):
+    if not STORED or not includes_header(given) or not isinstance(extra, list):
         return load(**given)
     # GCC itself passes over a header that one of these would have changed.
     flags = " ".join(flag for flag in " ".join(extra).split() if not re.match(r"-([IWw]|D(?!NDEBUG$))", flag))

@@ -91,7 +91,8 @@ def load_problem(name: str, path: str, source: str) -> types.ModuleType:
     module = load(name, path, source)
     for needed in ("Model", "get_inputs", "get_init_inputs"):
         if not hasattr(module, needed):
-            raise Complaint(f"the problem file does not define {needed}")
+            hint = "; for a problem that is a function, name it with `entry`" if needed == "Model" else ""
+            raise Complaint(f"the problem file does not define {needed}{hint}")
     return module
 
 

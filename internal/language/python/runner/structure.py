@@ -39,10 +39,14 @@ def outline(value: Any) -> Any:
     return {"constant": value} if value is None or isinstance(value, str) else LEAF
 
 
+def is_row(form: Any) -> bool:
+    """Whether an outline is of a list or of any tuple."""
+    return next(iter(form)) in ("list", "tuple", "named")
+
+
 def is_flat(form: Any) -> bool:
     """Whether an outline is of a list or a tuple that holds nothing but leaves."""
-    ((kind, inside),) = form.items()
-    return kind in ("list", "tuple") and all(item == LEAF for item in inside)
+    return is_row(form) and all(item == LEAF for item in items_of(form))
 
 
 def rebuild(form: Any, next_leaf: Callable[[], Any]) -> Any:
@@ -66,7 +70,7 @@ def expression(form: Any, next_leaf: Callable[[], str], name: Callable[[Any], st
     if kind == "dict":
         pairs = [f"{name(key_of(key))}: {expression(item, next_leaf, name)}" for key, item in inside.items()]
         return "{" + ", ".join(pairs) + "}"
-    if kind in ("list", "tuple", "named"):
+    if is_row(form):
         items = "".join(expression(item, next_leaf, name) + ", " for item in items_of(form))
         if kind == "named":
             return f"{name(class_of(inside))}._make(({items}))"
@@ -75,7 +79,7 @@ def expression(form: Any, next_leaf: Callable[[], str], name: Callable[[Any], st
 
 
 def items_of(form: Any) -> list[Any]:
-    """The outlines in that of a list or of any tuple."""
+    """The outlines in that of a row."""
     ((kind, inside),) = form.items()
     return list(inside["items"].values() if kind == "named" else inside)
 
@@ -132,7 +136,7 @@ def flatten(value: Any, form: Any, found: list[Any], path: tuple[Any, ...] = ())
     ((kind, inside),) = form.items()
     if kind == "leaf" and not isinstance(value, (list, tuple, dict, *CONSTANTS)):
         found.append(value)
-    elif kind in ("list", "tuple", "named") and isinstance(value, (list, tuple)) and len(value) == len(items_of(form)):
+    elif is_row(form) and isinstance(value, (list, tuple)) and len(value) == len(items_of(form)):
         for index, item in enumerate(items_of(form)):
             flatten(value[index], item, found, (*path, index))
     elif kind == "dict" and isinstance(value, dict) and set(map(repr, value)) == inside.keys():

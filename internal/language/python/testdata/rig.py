@@ -50,7 +50,8 @@ class Problem:
             bytes=memoryview(self.memory.numpy()),
         )
         with self.as_worker():
-            signature.write([describe.describe_case(source.encode(), i, config) for i in range(len(cases))], config, self.folder)
+            described = [describe.describe_case(source.encode(), i, config) for i in range(len(cases))]
+            signature.write(described, config, self.folder)
         self.reference = self.load(None)
         self.args = self.reference.config["Args"]
 

@@ -1,11 +1,16 @@
 """Problems that are functions: what each side is called with, and what is taken for its outputs."""
 
+import pathlib
 import struct
+import tempfile
 import unittest
+from unittest import mock
 
 import arena
 import declared
+import header
 import torch
+import tracing
 from arena import Mismatch
 from problem import Complaint
 from rig import POISON, Problem, function
@@ -99,6 +104,12 @@ def make(seed, device): return torch.rand(4, generator=torch.Generator(device).m
         with self.assertRaisesRegex(Complaint, "the file does not define run; it defines: runs"):
             Problem(self, NAMED, FOUR).candidate("def runs(x, y, gain): pass")
 
+    def test_a_module_keeps_its_own_ways(self):
+        source = LAYERS.replace("[torch.randn(3, 4), torch.randint(5, (3,))]", "torch.randn(2, 3, 4)")
+        self.assertEqual(Problem(self, source, function=None).wrong_in("ModelNew = Model"), [])
+        with self.assertRaisesRegex(Complaint, "does not define Model; .* name it with `entry`"):
+            Problem(self, NAMED, function=None)
+
     def test_each_fault_of_a_reference_is_named(self):
         run, make = "def run(x): return x * 2\n", "def make(n): return torch.rand(n)\n"
         for source, message in [
@@ -108,7 +119,7 @@ def make(seed, device): return torch.rand(4, generator=torch.Generator(device).m
             (run + "make = [1]", "make is of type list"),
             (run + "def make(rows): pass", r"make\(rows\) cannot take the case's variables \(n\)"),
             (run + "def make(n): pass", "make returns nothing"),
-            (run + "def make(n): return object()", "make gives a object for x"),
+            (run + "def make(n): return object()", "make gives x the type object"),
             ("def run(x, y): pass\ndef make(n): return 1, 2, 3", r"run\(x, y\) cannot take .* a tuple of 3"),
             ("def run(x, y): pass\ndef make(n): return {'x': 1, 'z': 2}", "a dict with the keys 'x', 'z'"),
             ("def run(x): pass\n" + make, "the entry returns no tensor, and changes nothing"),
@@ -130,6 +141,16 @@ def make(): return torch.empty(64).uniform_(), torch.rand(64).new_empty(64)
         self.assertEqual(p.wrong_in("def run(x, out): return out.copy_(x + x)"), [])
         self.assertEqual(p.wrong_in("def run(x, out): return x + x"), ["out_after_call"])
 
+    def test_a_problem_too_large_to_run_in_its_build_is_described_alike(self):
+        source = """
+def run(x, k, out): torch.mul(x, k, out=out)
+def make(): return torch.empty(64).uniform_(), 3, torch.empty(64)
+"""
+        small = Problem(self, source).reference.config["Cases"]
+        with mock.patch("tracing.SMALL", 0), mock.patch("tracing.trace", wraps=tracing.trace) as trace:
+            self.assertEqual(Problem(self, source).reference.config["Cases"], small)
+        self.assertEqual({call.args[2] for call in trace.call_args_list}, {"meta"})
+
     def test_a_candidate_may_take_destinations_or_return(self):
         source = "def run(x): return {'a': x * 2, 'b': x.argsort()}\ndef make(): return torch.rand(4)"
         adds = "def run(x, a, b):\n a += 2 * x\n b += x.argsort()"
@@ -147,6 +168,16 @@ def make(): return torch.empty(64).uniform_(), torch.rand(64).new_empty(64)
             poisoned.candidate("def run(x, a): pass")
         with self.assertRaisesRegex(Complaint, "the spec has no `destinations`"):
             Problem(self, source).candidate("takes_destinations = True\ndef run(*t): pass")
+
+
+class Sources(unittest.TestCase):
+    def test_only_those_that_can_use_the_precompiled_header_wait_for_it(self):
+        folder = pathlib.Path(self.enterContext(tempfile.TemporaryDirectory()))
+        for name in ("binding.cpp", "kernel.cu"):
+            (folder / name).write_text("#include <torch/extension.h>")
+        (folder / "plain.cpp").write_text("int f();")
+        for names, wants in [(["plain.cpp", "binding.cpp"], True), (["plain.cpp", "kernel.cu", "absent.cpp"], False)]:
+            self.assertEqual(header.includes_header({"sources": [folder / name for name in names]}), wants)
 
 
 def arg(name, kind, dtype="float32", shape=(4,), bits=0):
@@ -247,7 +278,8 @@ def make():
 
         p, made = self.module(), "self.n = nn.LayerNorm(4); a, b = nn.Linear(4, 4), nn.Linear(4, 4); "
         self.assertEqual(len(p.names("out")), 2 + 1 + 6)
-        fused = "self.w = nn.Parameter(torch.cat([a.weight, b.weight]){}); self.c = nn.Parameter(torch.cat([a.bias, b.bias]))"
+        fused = "self.w = nn.Parameter(torch.cat([a.weight, b.weight]){}); "
+        fused += "self.c = nn.Parameter(torch.cat([a.bias, b.bias]))"
         for init, body, wrong in [
             ("self.q, self.p = b, a", "u, v = self.p(x), self.q(x)", []),
             (fused.format(""), "u, v = (x @ self.w.t() + self.c).chunk(2, 1)", []),
@@ -272,7 +304,8 @@ def make():
         self.assertLess((narrow - wide).norm(), wide.norm() / 10)
 
     def test_a_gradient_that_is_only_rounding_is_known_for_that(self):
-        p = self.module(LAYERS.replace("LayerNorm", "BatchNorm1d").replace(".tanh() * self.b(x)", " + self.b(x).tanh()"))
+        source = LAYERS.replace("LayerNorm(4)", "BatchNorm1d(4); nn.init.zeros_(self.norm.weight)")
+        p = self.module(source.replace(".tanh() * self.b(x)", " + self.b(x).tanh()"))
         noise = p.reference.config["Cases"][0]["Noise"]
         self.assertEqual(list(noise), ["a.bias.grad"])
         self.assertLess(noise["a.bias.grad"], 1e-2)
@@ -289,7 +322,8 @@ def make():
         widest = p.answer(p.reference, who=arena.WIDEST)
         self.assertTrue(widest["output"].float().allclose(baseline["output"]))
         for name, sides in [("x.grad", [-1, 1, 0, 0]), ("y.grad", [1, -1, 0, 0])]:
-            self.assertTrue((widest[name].float() - baseline[name]).allclose(upstream * torch.tensor(sides), atol=1e-6), name)
+            jump = widest[name].float() - baseline[name]
+            self.assertTrue(jump.allclose(upstream * torch.tensor(sides), atol=1e-6), name)
 
     def test_the_widest_answer_crosses_no_step_in_the_output(self):
         source = "def run(x, y): return x * (y == 0.5)\ndef make(): return torch.rand(4), torch.ones(4) / 2"
