@@ -5,6 +5,8 @@ Most problems take a row of tensors and return one tensor, or a row. Their model
 
 from __future__ import annotations
 
+import functools
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -58,7 +60,13 @@ def with_nested_arguments(model: Callable[..., Any], layout: Layout) -> Callable
     if convention["outputs"] is not None:
         destinations = (arguments[i] for i in convention["outputs"])
         body = f"({body}, {structure.expression(case['result'], destinations.__next__, name)})[1]"
-    return eval(compile(f"lambda {', '.join(tensors)}: {body}", __file__, "eval"), names)
+    return eval(compiled(f"lambda {', '.join(tensors)}: {body}"), names)
+
+
+@functools.cache
+def compiled(source: str) -> types.CodeType:
+    """Only one side may need any, and the time that a window takes to make is compared between the sides."""
+    return compile(source, __file__, "eval")
 
 
 def with_flat_result(model: Callable[..., Any], layout: Layout, buffers: Buffers | None) -> Callable[..., list[Any]]:
