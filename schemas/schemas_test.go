@@ -77,6 +77,8 @@ limits: {run: {memory: 1.5GiB, timeout: 1m30s}, build: {timeout: 90, cpus: 4}}
 env: {OMP_NUM_THREADS: 1}
 setup: [make headers, [pip, install, ninja]]`,
 		header + "language: torch\nprecision: bfloat16\nbaseline: compile\noracle: float64\ncases: [{batch_size: 4}]",
+		header + "language: torch\nentry: {reference: a, candidate: b}\ninputs: make\ndestinations: zeroed",
+		header + "language: torch\nentry: a\nargs: [{name: x, in: float32, shape: [n]}]\ncases: [{n: 4}]\nbackward: true",
 		header + "language: torch\nprecision: as_given\nmode: eval\nweights: initial\nvary_inputs: false\nside_effects: [buffers]\nallow_nonfinite: true",
 		"version: 1\nlanguage: program\nreference: {path: ref, run: [python3, main.py]}\nbuild: {command: make}\n" +
 			"run: [./main]\ngenerate: [python3, gen.py]\nverifier: {command: [python3, judge.py], image: host}",
@@ -106,7 +108,7 @@ func TestMistakesAreRefusedAsKbenchRefusesThem(t *testing.T) {
 	}
 	for _, line := range []string{"rounds: 4", "window_data: lots", "gate: all", "min_speedup: -1", "min_sppedup: 1", "tolerance: {rtoll: 1}",
 		"limits: {run: {memory: lots}}", "limits: {run: {timeout: 3 days}}", "limits: {build: {stack: 1GiB}}", "compare: tokens",
-		"build: {flags: -O2}", "env: {1A: x}", "precision: float16", "mode: eval", "side_effects: []", "allow_nonfinite: maybe", "run: [./main]"} {
+		"build: {flags: -O2}", "env: {1A: x}", "precision: float16", "mode: eval", "backward: true", "inputs: make", "side_effects: []", "allow_nonfinite: maybe", "run: [./main]"} {
 		documents = append(documents, minimal+line)
 	}
 	if _, err := spec.Parse("kbench.yaml", []byte(minimal), builtin.Languages); err != nil || check("spec", minimal) != nil {

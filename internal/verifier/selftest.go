@@ -185,9 +185,13 @@ func (s *server) checkAgainstEarlier(w *window, earlier outputs, againstOracle b
 		return c.refuse("outputs start poisoned: write every element, or declare the array `inout`",
 			"the reference does not set %s in case %s", codec.locate(m.index), c.spec.Name)
 	}
+	if s.inputs.traits().hasModels && d.poisoned && m.arg.elementType.Size() > 1 { // a single byte may equal the poison by chance
+		return c.refuse("destinations start poisoned: write every element, or start from zeros with torch.zeros or `destinations: zeroed`",
+			"the reference does not set %s in case %s", codec.locate(m.index), c.spec.Name)
+	}
 	hint := "make it depend on its inputs alone, and its inputs on the seed alone, or raise `tolerance`"
 	if s.inputs.traits().hasModels {
-		hint = "draw any random numbers in get_inputs, and keep no state between calls; `mode: eval` may switch them off"
+		hint = "draw any random numbers with the inputs, and keep no state between calls; in a module, `mode: eval` may switch them off"
 	}
 	return c.refuse(hint,
 		"the reference disagrees with itself in case %s: on the same inputs, %s was %s and then %s",

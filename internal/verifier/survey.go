@@ -117,7 +117,7 @@ func (s *server) checkSurvey(c *testCase, found *outputSurvey) error {
 	if share := found.nanShare / float64(found.sets); share > most && c.spec.Timed && !s.problem.AllowNonFinite && s.checker == nil {
 		valid := "give it valid inputs with `fill` or `prepare`"
 		if s.inputs.traits().hasModels {
-			valid = "have get_inputs give valid inputs"
+			valid = "have get_inputs or `inputs` give valid inputs"
 		}
 		return c.refuse(valid+", or set `allow_nonfinite: true` if that is the task",
 			"the reference gives NaN in %.0f%% of %s in case %s, where a candidate could skip the work", 100*share, arg.name, c.spec.Name)
