@@ -92,7 +92,7 @@ func (s settings) findServer(progress *report.Progress) (found server, err error
 		ctx, stop := context.WithTimeout(s.cmd.Context(), 10*time.Second)
 		defer stop()
 		if err := found.client.Ping(ctx); err != nil {
-			return server{silent: err}, nil //nolint:nilerr // what needs no root still works, and explain tells the rest
+			return server{silent: err}, nil // what needs no root still works, and explain tells the rest
 		}
 	}
 	return found, nil

@@ -118,7 +118,7 @@ func TestErrorsKeepTheirCause(t *testing.T) {
 		"the server is stopping":    {[]http.HandlerFunc{stopped}, false},
 		"cannot reach":              {[]http.HandlerFunc{queued, dropped}, false},
 		`status 200, "<html>"`:      {[]http.HandlerFunc{status(200, "<html>")}, false},
-		"status 307":                {[]http.HandlerFunc{http.RedirectHandler("/elsewhere", 307).ServeHTTP, done}, false},
+		"status 307":                {[]http.HandlerFunc{http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect).ServeHTTP, done}, false},
 		"has lost the job 4 times;": {slices.Repeat([]http.HandlerFunc{queued, unknown}, 4), false},
 	} {
 		client, _ := serve(t, Config{Patience: time.Millisecond}, c.answers...)

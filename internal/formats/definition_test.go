@@ -28,11 +28,9 @@ const gather = `{"name": "gather", "op_type": "gather", "custom_inputs_entrypoin
 const gatherLine = `{"uuid": "007", "axes": {"n": 4}, "inputs": {"by": {"type": "scalar", "value": 2},` +
 	` "at": {"type": "safetensors", "path": "blob/at.safetensors", "tensor_key": "at"}}}`
 
-func blobWith(header string) string {
-	return string(binary.LittleEndian.AppendUint64(nil, uint64(len(header)))) + header + "pad!\x03\x00\x00\x00\x01\x00\x00\x00"
-}
-
 const atHeader = `{"__metadata__": {"a": "b"}, "at": {"dtype": "I32", "shape": [2], "data_offsets": [4, 12]}}`
+
+var atBlob = string(binary.LittleEndian.AppendUint64(nil, uint64(len(atHeader)))) + atHeader + "pad!\x03\x00\x00\x00\x01\x00\x00\x00"
 
 type texts = map[string]string
 
@@ -51,7 +49,7 @@ func folderWith(t *testing.T, contents texts) string {
 // gatherWith writes the problem, with some files replaced or added, and returns its definition's path.
 func gatherWith(t *testing.T, changes texts) string {
 	t.Helper()
-	contents := texts{"suite/definition.json": gather, "suite/workload.jsonl": gatherLine, "suite/blob/at.safetensors": blobWith(atHeader)}
+	contents := texts{"suite/definition.json": gather, "suite/workload.jsonl": gatherLine, "suite/blob/at.safetensors": atBlob}
 	for name, text := range changes {
 		contents[filepath.Join("suite", name)] = text
 	}
@@ -112,7 +110,7 @@ func TestFlashInferBenchFindsItsFilesByName(t *testing.T) {
 	dir := folderWith(t, texts{
 		"definitions/a/any.json": strings.Replace(gather, `"op_type": "gather"`, `"op_type": "moe"`, 1), "definitions/b/broken.json": "{",
 		"workloads/x/all.jsonl": wrapped("other", `{}`) + wrapped("gather", gatherLine), "workloads/other.jsonl": "not JSON",
-		"blob/at.safetensors": blobWith(atHeader), "solutions/me/a.json": solution("gather"), "solutions/b.json": solution("other"),
+		"blob/at.safetensors": atBlob, "solutions/me/a.json": solution("gather"), "solutions/b.json": solution("other"),
 	})
 	path := filepath.Join(dir, "definitions/a/any.json")
 	loaded := opened(t, path, Options{})
@@ -191,16 +189,16 @@ func TestFaultsInASuitesFilesAreNamed(t *testing.T) {
 			{gatherLine, "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"},
 		},
 		"blob/at.safetensors": {
-			{blobWith(atHeader), "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"},
-			{blobWith(atHeader), strings.Repeat("\xff", 20), "not a safetensors file"},
+			{atBlob, "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"},
+			{atBlob, strings.Repeat("\xff", 20), "not a safetensors file"},
 			{`I32`, `F32`, "the definition says int32"},
 			{`[2]`, `[3]`, "the axes give [2]"},
 			{`[4, 12]`, `[8, 16]`, "cut short"},
 		},
 	} {
-		sound := texts{"definition.json": gather, "workload.jsonl": gatherLine, "blob/at.safetensors": blobWith(atHeader)}[file]
+		sound := texts{"definition.json": gather, "workload.jsonl": gatherLine, "blob/at.safetensors": atBlob}[file]
 		for _, c := range cases {
-			changes := texts{file: strings.Replace(sound, c[0], c[1], 1), "../at.safetensors": blobWith(atHeader)}
+			changes := texts{file: strings.Replace(sound, c[0], c[1], 1), "../at.safetensors": atBlob}
 			expectRefusal(t, gatherWith(t, changes), Options{}, c[2])
 		}
 	}
@@ -208,7 +206,7 @@ func TestFaultsInASuitesFilesAreNamed(t *testing.T) {
 
 func TestABlobIsFoundOnlyWhereItMayBe(t *testing.T) {
 	naming := func(blob string) texts {
-		return texts{"workload.jsonl": strings.Replace(gatherLine, "blob/at.safetensors", blob, 1), "../outside/only": blobWith(atHeader)}
+		return texts{"workload.jsonl": strings.Replace(gatherLine, "blob/at.safetensors", blob, 1), "../outside/only": atBlob}
 	}
 	linked := func(blob, target string) string {
 		path := gatherWith(t, naming(blob))

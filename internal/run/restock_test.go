@@ -23,7 +23,8 @@ func (r *rig) waiting(role policy.Role) []*fake.Task {
 }
 
 // awaitSpares returns the spare workers, once no more are being made.
-func (r *rig) awaitSpares(references, candidates int) []*fake.Task {
+func (r *rig) awaitSpares(references int) []*fake.Task {
+	const candidates = 3
 	r.await("the spares", func() bool {
 		made := len(r.waiting(policy.Reference)) == references && len(r.waiting(policy.Candidate)) == candidates
 		queue, _ := r.leases.List(r.t.Context())
@@ -43,7 +44,7 @@ func TestAnyProblemTakesAWorkerThatWaitsWithNone(t *testing.T) {
 			}
 			r.evaluate(r.batch("a", torchKeys, "first"))
 			r.await("the end of the first reference", last.Reference.Ended)
-			spares := r.awaitSpares(1, 3)
+			spares := r.awaitSpares(1)
 			for _, task := range spares {
 				if held, _ := filepath.Glob(task.Spec.Mounts[0].Source + "/*"); len(held) != 1 || filepath.Base(held[0]) != "runner" {
 					t.Errorf("a spare has %v", held)
@@ -113,7 +114,7 @@ func TestAnImportGivesWayToACandidateAndIsThenCarriedOn(t *testing.T) {
 	r.must(err)
 	defer p.Close()
 	r.must(p.Wait())
-	r.awaitSpares(1, 3)
+	r.awaitSpares(1)
 
 	slow.Store(true)
 	for _, path := range b.Names {
@@ -148,7 +149,7 @@ func TestOnlyAStreamThatPausesHasSparesMade(t *testing.T) {
 	path := stream.Names[0]
 	var spares []*fake.Task
 	stream.Names, stream.Paths = nil, func(yield func(string) bool) {
-		spares = r.awaitSpares(0, 3)
+		spares = r.awaitSpares(0)
 		yield(path)
 	}
 	r.OnEvaluate = func(_ context.Context, e fake.Evaluation) (*verifier.Result, error) {
@@ -165,6 +166,6 @@ func TestAServiceCanHaveWorkersWaitBeforeItsFirstSpec(t *testing.T) {
 	r := newRig(t, small, keepWarm)
 	sender := Sender{Notes: r.options.Progress}
 	r.must(r.service.Anticipate(t.Context(), sender, r.batch("like", torchKeys).Spec))
-	r.awaitSpares(1, 3)
+	r.awaitSpares(1)
 	equal(t, "built", r.Did("build"))
 }

@@ -127,13 +127,17 @@ func (a *archive) accept(t ticket, request []byte) error {
 	if _, err := a.folder.write(t.key().String()+requestSuffix, t, request); err != nil {
 		return a.explain(err)
 	}
-	a.unstored.Remove(t.key())
+	a.dropAnswer(t.Caller, t.key())
+	return nil
+}
+
+func (a *archive) dropAnswer(caller string, k key) {
+	a.unstored.Remove(k)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.folder.remove(t.key().String()+answerSuffix) == nil {
-		a.kept.remove(t.Caller, t.key())
+	if a.folder.remove(k.String()+answerSuffix) == nil {
+		a.kept.remove(caller, k)
 	}
-	return nil
 }
 
 func (a *archive) request(t ticket) (r api.Request, err error) {

@@ -332,3 +332,13 @@ func (q *Queue) Close() error {
 	}
 	return q.archive.close()
 }
+
+// Forget frees the id of a finished job, so that it can be judged afresh. Its record stays in the history.
+// An unfinished job is left alone.
+func (q *Queue) Forget(caller, id string) {
+	k := keyOf(caller, id)
+	defer q.lock(k)()
+	if q.unfinished(caller, id) == nil {
+		q.archive.dropAnswer(caller, k)
+	}
+}

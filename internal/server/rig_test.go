@@ -157,12 +157,3 @@ func (r *rig) do(caller, name string, want api.State) api.Job {
 	r.submit(caller, name)
 	return r.await(caller, name, want)
 }
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("it never came true that %s", what)
-		}
-	}
-}

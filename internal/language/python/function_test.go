@@ -40,7 +40,7 @@ func TestFaultsInAFunctionsKeys(t *testing.T) {
 		"entry: f\nargs: []":    `:5: args: there is no argument`,
 
 		"entry: {reference: a}\ninputs: f":                  `:4: entry: missing key "candidate"`,
-		"entry: {reference: a, candiate: b}\ninputs: f":     `:4: entry: unknown key "candiate".*"candidate"`,
+		"entry: {reference: a, candidat: b}\ninputs: f":     `:4: entry: unknown key "candidat".*"candidate"`,
 		withInputs + "args: []":                             `:6: args: .inputs. already says`,
 		withInputs + "mode: eval":                           `:6: mode: applies to a module`,
 		withInputs + "weights: initial":                     `:6: weights: applies to a module`,
