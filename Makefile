@@ -8,6 +8,8 @@ AS_ROOT := $(SUDO) env "PATH=$(PATH)" KBENCH_TEST_BINARY=$(CURDIR)/bin/kbench
 FUZZTIME ?= 30s
 # go-nvml's bindings name deprecated functions, and must bind lazily so that kbench starts with no driver.
 AS_USER += env CGO_CFLAGS="-O2 -g -Wno-deprecated-declarations"
+# The compiler and the linters otherwise spend much of a cold build collecting garbage.
+AS_USER += GOGC=400
 
 .PHONY: help build install demo test test-gpu unit e2e lint fuzz bench soak clean go unguarded packages envs gvisor nerdctl
 
