@@ -27,7 +27,7 @@ func Load(path string, languages Languages) (*Spec, error) {
 	}
 	text, err := yamlfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fault.Usage("check the path, or write an example with `kbench init`", "no spec at %q", path)
+		return nil, fault.Usage("check the path, run a folder of problems with `kbench suite`, or write an example with `kbench init`", "no spec at %q", path)
 	}
 	if err != nil {
 		return nil, err

@@ -120,11 +120,11 @@ func TestAServersCallersShareNothing(t *testing.T) {
 		}
 	}
 
-	look := fmt.Sprintf(`"echo user $(id -u); ls %s; find /tmp /var /run /kbench -name 'private-*' -o -name reference.c -o -name kernel.c; exit 1"`, host.StateDir())
+	look := fmt.Sprintf(`"echo user $(id -u); ls %s; find /tmp /var /run /kbench -name 'private-*' -o -name reference.c -o -name kernel.c -o -type s; exit 1"`, host.StateDir())
 	job := p.sendAs(otherMember, s, p.requestWith("reference.c", "{path: reference.c, build: {command: "+look+"}}"))
 	expectJob(t, job, report.ReferenceFailed)
 	contains(t, "what a reference's build sees", logOf(*job.Record), fmt.Sprint("user ", policy.Build.UID()), "No such file", "/tmp/workspace/kernel.c")
-	lacks(t, "what a reference's build sees", logOf(*job.Record), "private-notes", "/reference.c")
+	lacks(t, "what a reference's build sees", logOf(*job.Record), "private-notes", "/reference.c", "serve.sock")
 
 	// A verifier's command lives on the timed CPUs for as long as its problem is loaded.
 	job = p.sendAs(member, s, p.requestWith("", `verifier: {command: [sh, -c, "[ $(ls /proc | grep -c '^[0-9]') -gt 5 ] || `+
