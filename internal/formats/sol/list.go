@@ -85,7 +85,7 @@ func (index solutionIndex) solutionsOf(definitionPath, name string, folders ...d
 		if filepath.Base(definitionPath) == entry.Name() || !(solutions{}).Counts(path) {
 			continue
 		}
-		if g, _ := glanceAt(draft.Folder(dir), entry.Name()); isAlone || g.Definition == name {
+		if g, _ := glanceAt(draft.Folder(dir), entry.Name()); isAlone || g.isFor(name) {
 			paths = append(paths, path)
 		}
 	}
@@ -94,7 +94,7 @@ func (index solutionIndex) solutionsOf(definitionPath, name string, folders ...d
 			index[folder] = glanceUnder(folder, solutionsDir)
 		}
 		for _, g := range index[folder] {
-			if g.isSolution() && g.Definition == name && !slices.Contains(paths, g.path) {
+			if g.isSolution() && g.isFor(name) && !slices.Contains(paths, g.path) {
 				paths = append(paths, g.path)
 			}
 		}
