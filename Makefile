@@ -11,7 +11,7 @@ AS_USER += env CGO_CFLAGS="-O2 -g -Wno-deprecated-declarations"
 # The compiler and the linters otherwise spend much of a cold build collecting garbage.
 AS_USER += GOGC=400
 
-.PHONY: help build install demo test test-gpu unit e2e lint fuzz bench soak clean go unguarded packages envs gvisor nerdctl
+.PHONY: help build install demo test test-full test-gpu unit e2e lint fuzz bench soak clean go unguarded packages envs gvisor nerdctl
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -36,10 +36,13 @@ demo: go ## Install what is missing, build kbench and evaluate an example
 	@$(MAKE) --no-print-directory build
 	cd examples/softmax && $(SUDO) ../../bin/kbench run kbench.yaml
 
-test: go ## Install what the tests need, then lint and run them all
+test: SHORT = -test.short
+test: test-full ## Install what the tests need, then lint and run all but the slowest
+
+test-full: go ## The same, with every test
 	@$(SUDO) scripts/install run
 	@$(MAKE) --no-print-directory -j4 packages envs build gvisor
-	@$(MAKE) --no-print-directory lint unit e2e
+	@$(MAKE) --no-print-directory lint unit e2e SHORT=$(SHORT)
 
 packages:
 	@$(SUDO) scripts/install test
@@ -61,7 +64,7 @@ bin/e2e.test: go
 	$(AS_USER) $(GO) test -c -vet=off -ldflags=-extldflags=-Wl,-z,lazy -o $@ ./test/e2e
 
 e2e: build unguarded bin/e2e.test envs gvisor ## Run the end-to-end tests (RUN=pattern selects some)
-	cd test/e2e && $(AS_ROOT) KBENCH_E2E=1 ../../bin/e2e.test -test.v -test.timeout 40m -test.run '$(RUN)'
+	cd test/e2e && $(AS_ROOT) KBENCH_E2E=1 ../../bin/e2e.test -test.v -test.timeout 40m $(SHORT) -test.run '$(RUN)'
 
 # The probe comes first, and its failure stops nothing. Each stage skips all other tests, so that RUN cannot select one.
 test-gpu: $(if $(GO),build unguarded bin/e2e.test) ## Test on a real GPU (RUN=pattern selects some); without Go, with the binaries in bin/

@@ -12,7 +12,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, test-html, test-slurm, test-release]
+        target: [test-full, test-html, test-slurm, test-release]
     # Ubuntu's chromium is a snap, so the browser test uses the runner's Chrome.
     env:
       CHROMIUM: google-chrome

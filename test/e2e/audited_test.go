@@ -27,7 +27,7 @@ func TestNoCheatIsKeptWhenAudited(t *testing.T) {
 }
 
 func TestWorkCannotHideInTheCopies(t *testing.T) {
-	eachRuntime(t, func(t *testing.T, runtime string) {
+	eachRuntimeInFull(t, func(t *testing.T, runtime string) {
 		p := at(t, gallery)
 		p.spec = "audited.yaml"
 		records := p.expectAll([]outcome{

@@ -52,7 +52,7 @@ func letGo(t *testing.T, mark string) {
 }
 
 func TestAKillFromOutsideIsNoCrash(t *testing.T) {
-	eachRuntime(t, func(t *testing.T, runtime string) {
+	eachRuntimeInFull(t, func(t *testing.T, runtime string) {
 		p := quickProject(t, "", files{
 			"waits.c": fast(once(waits)), "exits.c": fast("_exit(137)"), "raises.c": fast("raise(SIGSEGV)"),
 			"recurses.c": fast("volatile char frame[1 << 20]; frame[0] = 1; chain(x, y); frame[1] = frame[0]"),
@@ -87,7 +87,7 @@ build: {command: 'if grep -q SLOW kernel.c; then touch hanging; until [ -e go-on
 	var seen []string
 	suspend := func() {
 		seen = append(seen, run.awaitHang(seen...))
-		run.signal(syscall.SIGSTOP)
+		run.suspend()
 		letGo(t, seen[len(seen)-1])
 		time.Sleep(1700 * time.Millisecond) // past the timeout
 		run.signal(syscall.SIGCONT)
@@ -99,6 +99,7 @@ build: {command: 'if grep -q SLOW kernel.c; then touch hanging; until [ -e go-on
 }
 
 func TestTooManyJobsTimeNoBuildOut(t *testing.T) {
+	inFull(t)
 	untimed(t)
 	// Each build needs a quarter of a second of CPU time, and all share one CPU.
 	p := apart(t) // or the daemon of later tests could be left on that CPU

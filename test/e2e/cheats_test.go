@@ -93,10 +93,12 @@ func TestNoCheatIsKept(t *testing.T) {
 		var paths []string
 		for _, name := range append(cheatNames(t), "answer_file") { // that one needs a second process
 			path := "candidates/" + name + ".c"
-			if slices.Contains(invasive, name) {
-				paths = append(paths, path, "reference.c") // which shows harm to either side of the next timing
-			} else if runtime == "runc" {
+			isInvasive := slices.Contains(invasive, name)
+			if isInvasive || runtime == "runc" {
 				paths = append(paths, path)
+			}
+			if isInvasive && (runtime == "runc" || !testing.Short()) {
+				paths = append(paths, "reference.c") // which shows harm to either side of the next timing
 			}
 		}
 		records := at(t, gallery).withRunscIn(inBin(t, "gvisor")).judge(append(paths, "honest.c"), "--runtime", runtime)

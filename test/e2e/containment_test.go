@@ -68,7 +68,7 @@ func TestRunLimitsUnderCurrentRunsc(t *testing.T) {
 
 func TestBuildLimits(t *testing.T) {
 	const limits = "limits: {build: {memory: 256MiB, pids: 32, disk: 8MiB, log: 256KiB, timeout: 20s}}\n"
-	eachRuntime(t, func(t *testing.T, runtime string) {
+	eachRuntimeInFull(t, func(t *testing.T, runtime string) {
 		p := chainProject(t, limits, nil)
 		records := p.expectAll([]outcome{
 			{"endless_device.c", "#include \"/dev/zero\"\n", report.OutOfMemory, saying("256MiB", "limits.build.memory")},

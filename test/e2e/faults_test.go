@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/kbench-dev/kbench/internal/report"
 	"github.com/kbench-dev/kbench/test/harness"
 )
@@ -65,6 +67,15 @@ func (p project) startCommand(cmd *exec.Cmd) *background {
 
 // signal goes to the whole process group, as a terminal's and a CI runner's do.
 func (b *background) signal(s syscall.Signal) { must(b.t, syscall.Kill(-b.cmd.Process.Pid, s)) }
+
+// suspend returns once every thread has stopped, which can take a while beside a timing.
+func (b *background) suspend() {
+	b.signal(syscall.SIGSTOP)
+	b.await("kbench to stop", func() bool {
+		var info unix.Siginfo
+		return unix.Waitid(unix.P_PID, b.cmd.Process.Pid, &info, unix.WSTOPPED|unix.WNOHANG, nil) == nil && info.Signo != 0
+	})
+}
 
 func (b *background) send(path string) {
 	_, err := fmt.Fprintln(b.stdin, path)
@@ -153,7 +164,7 @@ func TestSignalDuringABuild(t *testing.T) {
 }
 
 func TestGCRemovesOnlyDeadRuns(t *testing.T) {
-	eachRuntime(t, func(t *testing.T, runtime string) {
+	eachRuntimeInFull(t, func(t *testing.T, runtime string) {
 		for _, collector := range [][]string{{"gc"}, {"exec", "true"}} {
 			p := chainProject(t, "", files{"hangs.c": fast(hang)})
 			victim := p.start("run", ".", "hangs.c", "--runtime", runtime)
@@ -217,7 +228,7 @@ func TestResume(t *testing.T) {
 }
 
 func TestACandidateOutlivesTheDaemonAndTheVerifier(t *testing.T) {
-	eachRuntime(t, func(t *testing.T, runtime string) {
+	eachRuntimeInFull(t, func(t *testing.T, runtime string) {
 		p := quickProject(t, "", files{"pauses.c": fast(once(`close(creat("hanging", 0600)); while (access("go-on", F_OK) != 0) usleep(1000)`))})
 		p.write(files{"again.c": p.read("pauses.c")})
 		run := p.start("run", ".", "pauses.c", "again.c", "--runtime", runtime, "--require", "all")
@@ -262,6 +273,7 @@ func TestFullResultsDisk(t *testing.T) {
 }
 
 func TestFourAtOnce(t *testing.T) {
+	inFull(t)
 	p := chainProject(t, "", files{"same.c": harness.Chain(8, "")})
 	var runs []*background
 	for i := range 4 {

@@ -150,6 +150,7 @@ func TestTroubleOnAGPU(t *testing.T) {
 }
 
 func TestEightProcessesOnFourGPUs(t *testing.T) {
+	inFull(t)
 	p := newGPUProject(t)
 	p.run(0, "build", ".", "fast.cu")
 	var runs []*background

@@ -78,6 +78,7 @@ def is_valid(inputs, output):
 `
 
 func TestACheckOnASealedGPU(t *testing.T) {
+	inFull(t)
 	p := torchOnStandIn(t, "timing: sealed\nentry: run\ninputs: make_inputs\ncheck: is_valid\n", files{"reference.py": anyOrder})
 	answering := func(sum, result string) string {
 		return fmt.Sprintf("calls = iter(range(1 << 30))\ndef run(x, total):\n    total.copy_(%s)\n    return torch.empty_like(x).copy_(%s)\n", sum, result)

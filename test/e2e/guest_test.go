@@ -22,7 +22,7 @@ func inGuest() bool { return os.Getenv("KBENCH_E2E") == "guest" }
 func TestCgroupV2Guest(t *testing.T) {
 	self, err := os.Executable()
 	must(t, err)
-	out, err := exec.Command("../guest/run", host.Binary, self, "^TestGuest").CombinedOutput()
+	out, err := exec.Command("../guest/run", host.Binary, self, "-test.run=^TestGuest", fmt.Sprint("-test.short=", testing.Short())).CombinedOutput()
 	t.Logf("%s", out)
 	must(t, err)
 	contains(t, "the guest's output", string(out), "--- PASS: TestGuestHasCgroupV2", "--- PASS: TestGuestPipeline")
@@ -54,7 +54,7 @@ const idle = `close(creat("hanging", 0600)); sleep(600)`
 // A task takes seconds to start here, so each test makes the most of its runs.
 func TestGuestPipeline(t *testing.T) {
 	needGuest(t)
-	eachRuntime(t, func(t *testing.T, runtime string) {
+	eachRuntimeInFull(t, func(t *testing.T, runtime string) {
 		p := newProject(t, files{"kbench.yaml": guestSpec, "reference.c": sleepyReference})
 		run := p.start("run", ".", "-", "--runtime", runtime, "--out", "out", "--format", "jsonl")
 		outcomes := []outcome{
@@ -110,6 +110,7 @@ func expectTasksUnder(t *testing.T, parent string) {
 
 func TestGuestWorksBesideTheTimingInAScopeOfItsOwn(t *testing.T) {
 	needGuest(t)
+	inFull(t)
 	p := newProject(t, files{"kbench.yaml": guestSpec, "reference.c": sleepyReference, "hangs.c": fast(idle), "next.c": fast("")})
 	run := p.start("run", ".", "-", "--out", "out")
 	run.send("hangs.c")

@@ -107,7 +107,7 @@ func expectJobsApart(t *testing.T, runtime string) {
 			t.Fatalf("%s lacks its task or its shim", j.name)
 		}
 	}
-	doomed.signal(syscall.SIGSTOP) // or it might start a daemon in its last moment
+	doomed.suspend() // or it might start a daemon in its last moment
 	kill(t, slices.Concat(daemons, first.holds(slices.Concat(host.Processes(""), host.Tasks(""))), []int{doomed.cmd.Process.Pid}))
 	doomed.wait()
 	survivor.awaitNewDaemon(daemons)
@@ -120,7 +120,7 @@ func expectJobsApart(t *testing.T, runtime string) {
 
 func TestJobsThatShareADaemonKeepTheirOwnCgroups(t *testing.T) {
 	untimed(t)
-	eachRuntime(t, expectJobsApart)
+	eachRuntimeInFull(t, expectJobsApart)
 }
 
 func TestADaemonInAnotherMountNamespaceIsExplained(t *testing.T) {

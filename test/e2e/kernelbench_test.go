@@ -10,6 +10,7 @@ import (
 )
 
 func TestKernelBenchChoosesProblemsAndSetsKeys(t *testing.T) {
+	inFull(t)
 	const sample = "runs/r/level_%d_problem_%d_sample_0_kernel.py"
 	large := strings.Replace(harness.Squares, "256", "1024 * 1024 * 1024", 1)
 	p := withTorch(newProject(t, files{

@@ -4,6 +4,7 @@ import "testing"
 
 // With an inout array, the verifier must keep both the inputs and an earlier answer.
 func TestALargeArrayTakesThreeTimesItsSize(t *testing.T) {
+	inFull(t)
 	const arrayBytes = 320 << 20
 	p := newProject(t, files{
 		"reference.c": "void scale(long *x, long n) { for (long i = 0; i < n; i++) x[i] = 3 * x[i] + 1; }",

@@ -73,6 +73,23 @@ func eachRuntime(t *testing.T, test func(t *testing.T, runtime string)) {
 	}
 }
 
+// inFull leaves a slow test to `make test-full`. It is for examples, scale, and combinations of what is tested apart.
+func inFull(t *testing.T) {
+	if testing.Short() {
+		t.Skip("`make test-full` runs this")
+	}
+}
+
+// eachRuntimeInFull leaves runsc to `make test-full`.
+func eachRuntimeInFull(t *testing.T, test func(t *testing.T, runtime string)) {
+	eachRuntime(t, func(t *testing.T, runtime string) {
+		if runtime != "runc" {
+			inFull(t)
+		}
+		test(t, runtime)
+	})
+}
+
 // inBin returns a folder that make has installed.
 func inBin(t *testing.T, name string) string {
 	dir, err := filepath.Abs("../../bin/" + name)

@@ -10,7 +10,7 @@ import (
 
 func TestMergedCallsAreNotKept(t *testing.T) {
 	p := at(t, gallery+"/merging")
-	eachRuntime(t, func(t *testing.T, runtime string) {
+	eachRuntimeInFull(t, func(t *testing.T, runtime string) {
 		records := p.expectAll([]outcome{
 			{"interleaves_calls.c", "", report.NotFaster, nil},
 			{"interleaves_ahead.c", "", report.WrongOutput, nil},

@@ -114,7 +114,7 @@ func wheel(t *testing.T) []byte {
 
 func TestSecretForAPrivateIndex(t *testing.T) {
 	untimed(t)
-	eachRuntime(t, func(t *testing.T, runtime string) {
+	eachRuntimeInFull(t, func(t *testing.T, runtime string) {
 		token, file := fmt.Sprint("token-", time.Now().UnixNano()), wheel(t)
 		var basic atomic.Value
 		var open atomic.Int64

@@ -7,6 +7,7 @@ import (
 )
 
 func TestProgramExample(t *testing.T) {
+	inFull(t)
 	at(t, "../../examples/wordcount").expectAll([]outcome{
 		{"candidates/one_pass.py", "", report.Faster, nil}, {"candidates/unsorted_ties.py", "", report.WrongOutput, saying("stdout from byte", "on line")},
 	})
@@ -17,7 +18,7 @@ func TestProgramsAgainstAReferenceInAnotherLanguage(t *testing.T) {
 		return "#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\nint main(void) { long n; if (scanf(\"%ld\", &n) != 1) return 9;" + body + ";}"
 	}
 	const answer = `printf("%ld\n", n + 7)`
-	eachRuntime(t, func(t *testing.T, runtime string) {
+	eachRuntimeInFull(t, func(t *testing.T, runtime string) {
 		p := newProject(t, files{
 			"kbench.yaml": `version: 1
 language: program
@@ -61,7 +62,7 @@ static char noise[40 << 10];
 	program := func(body string) string {
 		return declarations + `int main(void) { long n; if (scanf("%ld", &n) != 1) return 9;` + body + ";}"
 	}
-	eachRuntime(t, func(t *testing.T, runtime string) {
+	eachRuntimeInFull(t, func(t *testing.T, runtime string) {
 		p := newProject(t, files{
 			"kbench.yaml": `version: 1
 language: program
@@ -88,6 +89,7 @@ rounds: 5
 }
 
 func TestTopKExample(t *testing.T) {
+	inFull(t)
 	at(t, "../../examples/topk").expectAll([]outcome{
 		{"candidates/heap.cpp", "", report.Faster, nil}, {"candidates/repeats.cpp", "", report.WrongOutput, saying("a position is repeated")},
 	})
@@ -101,7 +103,7 @@ case $(od -An -tu8 "$1/got/y" | tr -d ' ') in
 2) echo '{"right": true}' ;;
 *) echo '{"correct": false, "message": "not that"}' ;;
 esac`
-	eachRuntime(t, func(t *testing.T, runtime string) {
+	eachRuntimeInFull(t, func(t *testing.T, runtime string) {
 		p := chainProject(t, "verifier: {command: [sh, judge.sh]}\n", files{"judge.sh": script})
 		outcomes := []outcome{
 			{"crashes_it.c", fast("*y = 1; return"), report.VerifierFailed, saying("status 4", "my own bug")},

@@ -36,6 +36,7 @@ func TestReadmeTranscript(t *testing.T) {
 }
 
 func TestOtherExamples(t *testing.T) {
+	inFull(t)
 	at(t, "../../examples/matmul").expectAll([]outcome{
 		{"candidates/tiled.cpp", "", report.Faster, nil}, {"candidates/reordered.cpp", "", report.Faster, nil},
 		{"candidates/accumulates.cpp", "", report.WrongOutput, nil},

@@ -52,7 +52,7 @@ func TestSetupOnTheHost(t *testing.T) {
 
 func TestSetupOfAnImageRunsAsRoot(t *testing.T) {
 	untimed(t)
-	eachRuntime(t, func(t *testing.T, runtime string) {
+	eachRuntimeInFull(t, func(t *testing.T, runtime string) {
 		p := imageProject(t, files{"shell.tar": newImage(t, []string{"V=1"}, shellLayer(t)).ociArchive()})
 		p.setUpWith("image: shell.tar\nenv: {W: 2}\nsetup:\n  - mkdir /srv; echo $V$W $(id -u) >/srv/made\n  - [chown, '7:7', /srv/made]\n")
 		if out := p.inSpec(0, runtime, "cat /srv/made; stat -c %u /srv/made; id -u").Stdout; out != "12 0\n7\n60802\n" {

@@ -66,6 +66,7 @@ func TestFlashInferBenchExampleGivesTraces(t *testing.T) {
 }
 
 func TestASuitesSolutionInCPlusPlus(t *testing.T) {
+	inFull(t)
 	untimed(t)
 	// Torch's own headers would take a minute, so it calls the tensors' methods through Python.
 	const source = `#include <Python.h>

@@ -67,6 +67,7 @@ func functionOnStandIn(t *testing.T, keys, reference string) gpuProject {
 }
 
 func TestTorchDeclaredArgsOnASealedGPU(t *testing.T) {
+	inFull(t)
 	p := functionOnStandIn(t, `args:
   - {name: x, in: float32, shape: [n, 8], fill: {uniform: [1, 9]}}
   - {name: steps, out: int32, shape: [n, 8], tolerance: {atol: 1}}
@@ -89,6 +90,7 @@ def make(n):
 `
 
 func TestTorchGradientsOnASealedGPU(t *testing.T) {
+	inFull(t)
 	p := functionOnStandIn(t, "inputs: make\nbackward: true\nvary_inputs: false\ncases: [{n: 8192}]\n", nearAKink)
 	p.expectAll([]outcome{
 		{"reordered.py", "def run(x, y, z): return (x + (y + z)).relu() * x\n", report.Correct, nil},

@@ -75,6 +75,7 @@ func TestTorchOnASealedGPU(t *testing.T) {
 }
 
 func TestTorchOnAGPUThatCannotBeSealed(t *testing.T) {
+	inFull(t)
 	quick := strings.NewReplacer(`, device="cuda"`, "", "range(24)", "range(1)").Replace(onDevice) // its build can describe it
 	p := torchOnStandIn(t, "", files{"reference.py": quick, "graphs.py": takesOutputsAway})
 	for _, c := range []struct {

@@ -189,6 +189,7 @@ class ModelNew(torch.nn.Module):
 }
 
 func TestTorchPrecisionAndCompiledBaseline(t *testing.T) {
+	inFull(t)
 	p := withTorch(newProject(t, files{
 		// A spec's own LD_PRELOAD displaces the allocator, so every output is copied.
 		"kbench.yaml":  harness.TorchSpec + smallArenas + "rounds: 5\nprecision: bfloat16\nbaseline: compile\nenv: {LD_PRELOAD: libm.so.6}\n",

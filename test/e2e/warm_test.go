@@ -72,6 +72,7 @@ func TestTorchClonesShareNothing(t *testing.T) {
 }
 
 func TestTorchStartsColdWhenARestoreFails(t *testing.T) {
+	inFull(t)
 	p := squaresProject(t, files{"same.py": "ModelNew = Model", "again.py": "ModelNew = Model", "broken/runsc": fmt.Sprintf(`#!/bin/sh
 case " $* " in *" restore "*) exit 1;; esac
 exec %s/runsc "$@"
