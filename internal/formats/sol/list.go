@@ -28,6 +28,9 @@ type glance struct {
 func (g glance) isDefinition() bool { return g.Axes != nil && g.Reference != nil }
 func (g glance) isSolution() bool   { return g.Sources != nil && g.Spec != nil }
 
+// isFor is false for a definition too broken to have a name.
+func (g glance) isFor(definition string) bool { return definition != "" && g.Definition == definition }
+
 func glanceAt(folder draft.Folder, name string) (g glance, err error) {
 	g.path = filepath.Join(string(folder), name)
 	text, err := folder.Read(name, maxDocument)
