@@ -24,9 +24,10 @@ type server struct {
 	client *client.Client
 }
 
-func (b *bench) serve() server {
+func (b *bench) serve(flags ...string) server {
 	dir := b.project(nil)
-	started, err := harness.StartServer(b.Command(dir, "serve", "--listen", "unix:"+dir+"/socket", "--cache", dir+"/cache"), time.Minute)
+	args := append([]string{"serve", "--listen", "unix:" + dir + "/socket", "--cache", dir + "/cache"}, flags...)
+	started, err := harness.StartServer(b.Command(dir, args...), time.Minute)
 	must(err)
 	c, err := client.New(client.Config{Address: started.Addresses[0]})
 	must(err)
@@ -185,7 +186,7 @@ func (b *bench) serveMany() {
 		}
 		return reference, candidate
 	}
-	// Half of the baseline comes before the server and half after, so that both meet the same noise.
+	// Half of the baseline comes before the servers and half after, so that all meet the same noise.
 	var plain time.Duration
 	halfOfPlain := func(first int) {
 		start := time.Now()
@@ -196,15 +197,25 @@ func (b *bench) serveMany() {
 		plain += time.Since(start)
 	}
 	halfOfPlain(0)
-	served := func() time.Duration {
-		s := b.withTorch().serve()
-		defer s.stop()
-		start := time.Now()
-		together(callers, samples, func(i int) { s.judge(torchRequest(sample(i))) })
-		return time.Since(start)
-	}()
+	type served struct {
+		seconds float64
+		records []report.Record
+	}
+	under := map[string]served{}
+	for _, name := range harness.Runtimes {
+		func() {
+			s := b.withTorch().withCurrentRunsc().serve("--runtime", name)
+			defer s.stop()
+			start, records := time.Now(), make([]report.Record, samples)
+			together(callers, samples, func(i int) { _, records[i] = s.judge(torchRequest(sample(i))) })
+			under[name] = served{time.Since(start).Seconds(), records}
+		}()
+	}
 	halfOfPlain(samples / 2)
-	b.atMost("200 torch samples / one Python for each", 1.2, served.Seconds(), plain.Seconds())
+	for _, name := range harness.Runtimes {
+		b.atMost("200 torch samples, "+name+" / one Python for each", 1.2, under[name].seconds, plain.Seconds())
+		fmt.Printf("%8s(%s)\n", "", stages(under[name].records))
+	}
 }
 
 // serveStream sends each candidate after a pause, as an agent does. It also shows a caller that makes none.
