@@ -57,8 +57,11 @@ nerdctl: go
 	@$(AS_USER) scripts/install-peers nerdctl
 
 # lint vets the tests too. On a cold cache, each further vet would analyse every dependency again.
+# Compiling containerd again for the race detector takes minutes, so `make test` has it only for concurrent packages that import none.
+RACED := $(if $(SHORT),$(addprefix ./internal/,cache client kernelgym lease proxy server spare store),./...)
 unit: go ## Run the tests that need no root, with the race detector
-	$(AS_USER) GORACE=atexit_sleep_ms=0 $(GO) test -race -vet=off ./...
+	$(if $(SHORT),$(AS_USER) $(GO) test -vet=off ./...)
+	$(AS_USER) GORACE=atexit_sleep_ms=0 $(GO) test -race -vet=off $(RACED)
 
 bin/e2e.test: go
 	$(AS_USER) $(GO) test -c -vet=off -ldflags=-extldflags=-Wl,-z,lazy -o $@ ./test/e2e

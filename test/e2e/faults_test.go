@@ -124,7 +124,7 @@ func kill(t *testing.T, pids []int) {
 }
 
 func TestSignalsCleanUpAndKeepRecords(t *testing.T) {
-	eachRuntime(t, func(t *testing.T, runtime string) {
+	eachRuntimeInFull(t, func(t *testing.T, runtime string) {
 		p := quickProject(t, "", files{"hangs.c": fast(hang)})
 		signals := []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL}
 		if runtime == "runc" { // kbench treats these like SIGTERM, whatever the runtime

@@ -170,6 +170,7 @@ func TestGuestRunsInAPrivilegedContainer(t *testing.T) {
 
 func TestGuestJobsShareADaemon(t *testing.T) {
 	needGuest(t)
+	inFull(t)
 	expectJobsApart(t, "runc")
 }
 
